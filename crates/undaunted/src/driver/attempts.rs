@@ -1,0 +1,241 @@
+//! The loop form, for operations that borrow `&mut`.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use super::blocking;
+use super::builder::{Driver, Retry};
+use super::cancel::Cancel;
+use super::future::Runner;
+use super::operation::Once;
+use crate::call::Call;
+use crate::policy::Policy;
+use crate::progress::{Mode, Progress};
+use crate::rules::Rules;
+use crate::value::attempt::Attempt;
+use crate::value::cause::Cause;
+use crate::value::error::{Error, Stop};
+
+const MODE: Mode = Mode { blocking: false, looped: true };
+
+/// One call, driven by your own loop. See [`Policy::attempts`].
+///
+/// After [`Step::Done`] the next `run` begins a new call. After an error every `run`
+/// fails the same way, without running, until [`reset`](Self::reset).
+pub struct Attempts<'p, T, E> {
+    call: Call<&'p Policy, T, E>,
+    ended: Option<Ended>,
+}
+
+#[derive(Clone, Copy)]
+enum Ended {
+    Done,
+    Stopped(Stop),
+}
+
+/// How one turn of an [`Attempts`] loop went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "the attempt may have failed: loop until `Step::Done`"]
+pub enum Step<T> {
+    /// The call succeeded.
+    Done(T),
+    /// The attempt failed and the wait is over: run the next one.
+    Retry,
+}
+
+impl Policy {
+    /// Starts a call that your own loop drives.
+    ///
+    /// Use it when the operation borrows `&mut`, which a closure's future cannot, or when
+    /// something must happen between attempts.
+    ///
+    /// ```
+    /// # struct Connection;
+    /// # impl Connection { async fn query(&mut self, _: &str) -> std::io::Result<u32> { Ok(1) } }
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> std::io::Result<()> {
+    /// # let (policy, mut connection) = (undaunted::Policy::new(), Connection);
+    /// use undaunted::{Step, classify_io};
+    ///
+    /// let mut attempts = policy.attempts();
+    /// let row = loop {
+    ///     let turn = attempts.run(connection.query("select 1")).classify(classify_io);
+    ///     if let Step::Done(row) = turn.await? {
+    ///         break row;
+    ///     }
+    /// };
+    /// # Ok(()) }
+    /// ```
+    #[inline]
+    pub fn attempts<T, E: Cause<M>, M>(&self) -> Attempts<'_, T, E> {
+        Attempts { call: Call::new(self, MODE, E::view), ended: None }
+    }
+}
+
+impl<'p, T, E> Attempts<'p, T, E> {
+    /// Runs `attempt` once the policy allows it. After a failure it also waits out the backoff.
+    ///
+    /// If it is dropped in that wait, the next `run` waits for the rest.
+    #[inline]
+    pub fn run<Fut>(&mut self, attempt: Fut) -> Retry<Turn<'_, 'p, Pending<Fut::IntoFuture>, T, E>>
+    where
+        Fut: IntoFuture<Output = Result<T, E>>,
+    {
+        self.turn(
+            false,
+            Pending { future: Once::new(attempt.into_future()), runner: Runner::new() },
+        )
+    }
+
+    /// As [`run`](Self::run), for an attempt that blocks. Finish it with `.call()`.
+    #[inline]
+    pub fn run_blocking<'c, F>(&mut self, attempt: F) -> Retry<Turn<'_, 'p, Blocked<'c, F>, T, E>>
+    where
+        F: FnOnce(Attempt) -> Result<T, E>,
+    {
+        self.turn(true, Blocked { attempt, cancel: None })
+    }
+
+    /// The latest error, while the call is still being retried.
+    pub fn last(&self) -> Option<&E> {
+        self.call.last_error()
+    }
+
+    /// How many attempts have started.
+    pub fn count(&self) -> u32 {
+        self.call.standing.progress.attempts
+    }
+
+    /// Begins a new call, with a new deadline, attempt allowance and backoff.
+    pub fn reset(&mut self) {
+        self.call.restart(Progress::new(MODE));
+        self.ended = None;
+    }
+
+    /// Makes this call the next step of `earlier`, which may have run under another policy.
+    ///
+    /// It keeps that call's deadline and attempt count, and gets the retries that it left.
+    /// The hops of an HTTP redirect are joined in this way.
+    #[must_use]
+    pub fn continuing<U, F>(mut self, earlier: &Attempts<'_, U, F>) -> Self {
+        self.call.restart(earlier.call.standing.progress.sequel());
+        self.ended = None;
+        self
+    }
+
+    #[inline]
+    fn turn<W>(&mut self, blocking: bool, work: W) -> Retry<Turn<'_, 'p, W, T, E>> {
+        if let Some(Ended::Done) = self.ended {
+            self.reset();
+        }
+        self.call.standing.release();
+        self.call.standing.progress.mode.blocking = blocking;
+        Retry { driver: Turn { lent: Lent(self), work }, rules: () }
+    }
+
+    #[inline]
+    fn check(&self) -> Result<(), Error<E>> {
+        match self.ended {
+            Some(Ended::Stopped(stop)) => Err(self.call.error(stop, None)),
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn note(&mut self, turn: Result<Step<T>, Error<E>>) -> Result<Step<T>, Error<E>> {
+        self.ended = match &turn {
+            Ok(Step::Retry) => None,
+            Ok(Step::Done(_)) => Some(Ended::Done),
+            Err(Error { reason, retry_after, .. }) => {
+                Some(Ended::Stopped(Stop { reason: *reason, retry_after: *retry_after }))
+            }
+        };
+        turn
+    }
+}
+
+impl<T, E> fmt::Debug for Attempts<'_, T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attempts").field("count", &self.count()).finish_non_exhaustive()
+    }
+}
+
+/// Frees the guard's slots as soon as a turn is dropped, though the loop lives on.
+struct Lent<'a, 'p, T, E>(&'a mut Attempts<'p, T, E>);
+
+impl<T, E> Drop for Lent<'_, '_, T, E> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.call.standing.release();
+    }
+}
+
+pin_project! {
+    /// The driver of one turn of an [`Attempts`] loop.
+    pub struct Turn<'a, 'p, W, T, E> {
+        #[pin]
+        work: W,
+        lent: Lent<'a, 'p, T, E>,
+    }
+}
+
+impl<W, T, E> Driver for Turn<'_, '_, W, T, E> {
+    type Value = T;
+    type Error = E;
+}
+
+pin_project! {
+    pub struct Pending<Fut> {
+        future: Once<Fut>,
+        #[pin]
+        runner: Runner<Fut>,
+    }
+}
+
+impl<Fut, T, E, R> Future for Retry<Turn<'_, '_, Pending<Fut>, T, E>, R>
+where
+    Fut: Future<Output = Result<T, E>>,
+    R: Rules<T, E>,
+{
+    type Output = Result<Step<T>, Error<E>>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let turn = this.driver.project();
+        let (attempts, work) = (&mut *turn.lent.0, turn.work.project());
+        attempts.check()?;
+        let start = |_| work.future.take();
+        let step = ready!(work.runner.poll_turn(&mut attempts.call, start, this.rules, cx));
+        Poll::Ready(attempts.note(step))
+    }
+}
+
+pub struct Blocked<'c, F> {
+    attempt: F,
+    cancel: Option<&'c Cancel>,
+}
+
+impl<'c, F, T, E, R> Retry<Turn<'_, '_, Blocked<'c, F>, T, E>, R>
+where
+    F: FnOnce(Attempt) -> Result<T, E>,
+    R: Rules<T, E>,
+{
+    /// Ends the call with [`Reason::Cancelled`](crate::Reason::Cancelled) once `cancel` is cancelled.
+    pub fn cancel_on(mut self, cancel: &'c Cancel) -> Self {
+        self.driver.work.cancel = Some(cancel);
+        self
+    }
+
+    /// Runs the turn on this thread.
+    #[inline]
+    pub fn call(mut self) -> Result<Step<T>, Error<E>> {
+        let Turn { work: Blocked { attempt, cancel }, lent } = self.driver;
+        lent.0.check()?;
+        let step = blocking::turn(&mut lent.0.call, attempt, &mut self.rules, cancel);
+        lent.0.note(step)
+    }
+}
