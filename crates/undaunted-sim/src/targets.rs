@@ -1,0 +1,119 @@
+//! What [`Policy::guarded`](undaunted::Policy::guarded) is held to in the built-in scenarios.
+//!
+//! ```
+//! use undaunted::Policy;
+//! use undaunted_sim::{Simulation, targets};
+//!
+//! let case = targets::CASES.iter().find(|case| case.name() == "batch").unwrap();
+//! let report = Simulation::new(&case.scenario())?.run(&Policy::guarded())?;
+//! assert!(case.targets.iter().all(|target| target.is_met_by(&report)));
+//! # Ok::<(), undaunted_sim::Error>(())
+//! ```
+
+use std::fmt;
+
+use crate::Fleet::{self, Busy, Quiet, Sparse};
+use crate::{Report, Scenario};
+use Target::{Finish, Load, Recovery, Success};
+
+/// A bound on one measure of a [`Report`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Target {
+    /// At least this percentage of calls succeed.
+    Success(f64),
+    /// The load is at most this.
+    Load(f64),
+    /// Recovery takes at most this many seconds.
+    Recovery(u32),
+    /// The job ends within this many seconds.
+    Finish(u32),
+}
+
+impl Target {
+    /// Whether the report is within the bound.
+    pub fn is_met_by(self, report: &Report) -> bool {
+        match self {
+            Success(percent) => report.success * 100.0 >= percent,
+            Load(most) => report.load <= most,
+            Recovery(most) => report.recovery.and_then(|r| r.seconds()).is_some_and(|s| s <= most),
+            Finish(most) => report.finished_s <= f64::from(most),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Success(percent) => write!(f, "success ≥ {percent}%"),
+            Load(most) => write!(f, "load ≤ {most}"),
+            Recovery(most) => write!(f, "recovery ≤ {most} s"),
+            Finish(most) => write!(f, "done in ≤ {most} s"),
+        }
+    }
+}
+
+/// A built-in scenario with one fleet, and its targets.
+#[derive(Clone, Copy, Debug)]
+pub struct Case {
+    built_in: &'static str,
+    /// `None` for a job.
+    pub fleet: Option<Fleet>,
+    /// Empty for a case that is measured and has no bound.
+    pub targets: &'static [Target],
+}
+
+impl Case {
+    /// The scenario and the fleet, as in `overload/quiet`.
+    pub fn name(&self) -> String {
+        match self.fleet {
+            Some(fleet) => format!("{}/{fleet}", self.built_in),
+            None => self.built_in.to_owned(),
+        }
+    }
+
+    /// The scenario at full size.
+    pub fn scenario(&self) -> Scenario {
+        let scenario = Scenario::built_in(self.built_in).expect("cases name built-in scenarios");
+        self.fleet.into_iter().fold(scenario, Scenario::with_fleet)
+    }
+}
+
+const fn case(built_in: &'static str, fleet: Fleet, targets: &'static [Target]) -> Case {
+    Case { built_in, fleet: Some(fleet), targets }
+}
+
+const fn job(built_in: &'static str, targets: &'static [Target]) -> Case {
+    Case { built_in, fleet: None, targets }
+}
+
+/// Every case.
+pub const CASES: &[Case] = &[
+    case("flaky", Busy, &[Success(99.5)]),
+    case("flaky", Quiet, &[Success(99.5)]),
+    case("half-broken", Busy, &[Success(93.0)]),
+    case("half-broken", Quiet, &[Success(93.0)]),
+    case("blip", Busy, &[Success(97.0), Load(0.15)]),
+    case("blip", Quiet, &[Success(93.0), Load(1.7)]),
+    case("outage", Busy, &[Load(0.1), Recovery(1)]),
+    case("outage", Quiet, &[Load(0.8), Recovery(2)]),
+    case("outage", Sparse, &[]),
+    case("overload", Busy, &[Success(91.0), Recovery(2)]),
+    case("overload", Quiet, &[Success(81.0), Recovery(15)]),
+    case("overload", Sparse, &[]),
+    case("dead-shard", Busy, &[Success(79.5), Load(1.15)]),
+    case("dead-shard", Quiet, &[Success(79.5), Load(1.3)]),
+    case("throttled", Busy, &[Success(65.0), Load(1.15)]),
+    case("throttled", Quiet, &[Success(65.0), Load(1.8)]),
+    case("random-429", Busy, &[Success(95.0)]),
+    case("random-429", Quiet, &[Success(95.0)]),
+    case("slow-tail", Busy, &[]),
+    case("slow-tail", Quiet, &[]),
+    job("batch", &[Success(99.0), Finish(60), Load(2.7)]),
+    job("strict-limit", &[Success(95.0)]),
+    job("fast-batch", &[Success(99.0)]),
+    job("paced-workers", &[Success(99.0)]),
+    job("workers", &[Success(99.5)]),
+    job("lone", &[Success(100.0)]),
+    job("lone-hang", &[Success(100.0)]),
+];
