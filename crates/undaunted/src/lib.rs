@@ -63,6 +63,11 @@ pub use value::event::{CircuitState, Event, FailureKind};
 pub use value::setting::BadSetting;
 pub use value::verdict::{Verdict, classify_io};
 
+/// A circuit to keep outside the process, so that short-lived programs can share it.
+pub mod stored {
+    pub use crate::machine::circuit::stored::{Pause, Phase, Settings, StoredCircuit};
+}
+
 /// The parts of a [`Retry`]'s type. Only adapters that must name their future need them.
 pub mod parts {
     pub use crate::driver::{Around, Async, Blocking, Counted, Driver, Operation, Protected, Turn};

@@ -1,5 +1,7 @@
 //! The breaker's states and transitions.
 
+pub(crate) mod stored;
+
 use std::collections::VecDeque;
 
 use super::backoff::between;
