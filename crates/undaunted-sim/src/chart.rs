@@ -7,8 +7,8 @@ use plotters::prelude::*;
 
 use crate::{Comparison, Second};
 
-const SIZE: (u32, u32) = (880, 640);
-const HEADER_HEIGHT: u32 = 64;
+const SIZE: (u32, u32) = (880, 660);
+const HEADER_HEIGHT: u32 = 84;
 /// Longer runs are averaged down to this many points a line.
 const MAX_POINTS: usize = 440;
 const FONT: &str = "sans-serif";
@@ -17,7 +17,7 @@ const GRID: RGBColor = RGBColor(0xe6, 0xe8, 0xeb);
 const FAULT: RGBColor = RGBColor(0xfd, 0xf3, 0xd8);
 /// Distinct under the common kinds of colour blindness.
 const COLOURS: [RGBColor; 5] = [
-    RGBColor(0x8c, 0x8c, 0x8c),
+    RGBColor(0xb4, 0xb8, 0xbd),
     RGBColor(0xd5, 0x5e, 0x00),
     RGBColor(0x00, 0x72, 0xb2),
     RGBColor(0x00, 0x9e, 0x73),
@@ -66,12 +66,14 @@ impl Comparison {
     fn draw_header(&self, area: &Area<'_>) -> Drawn {
         let bold = (FONT, 19, FontStyle::Bold).into_font().color(&INK);
         area.draw(&Text::new(self.title.as_str(), (16, 14), bold))?;
+        let traffic = format!("Simulated: {}", self.traffic());
+        area.draw(&Text::new(traffic, (16, 36), (FONT, 16).into_font().color(&INK)))?;
         let lines = self.policies.iter().zip(COLOURS.iter().cycle());
         let keys = lines.map(|(entry, &colour)| (entry.name.as_str(), colour, 2));
         let mut x = 16;
         for (name, colour, reach) in keys.chain([("fault", FAULT, 7)]) {
-            area.draw(&Rectangle::new([(x, 48 - reach), (x + 22, 48 + reach)], colour.filled()))?;
-            area.draw(&Text::new(name, (x + 28, 43), (FONT, 16).into_font().color(&INK)))?;
+            area.draw(&Rectangle::new([(x, 68 - reach), (x + 22, 68 + reach)], colour.filled()))?;
+            area.draw(&Text::new(name, (x + 28, 63), (FONT, 16).into_font().color(&INK)))?;
             x += 52 + 7 * name.chars().count() as i32;
         }
         Ok(())
@@ -108,8 +110,10 @@ impl Comparison {
             .x_label_formatter(&|x| format!("{} s", tidy(x)))
             .y_label_formatter(&|y| tidy(y).to_string())
             .draw()?;
-        for (line, colour) in lines.into_iter().zip(COLOURS.iter().cycle()) {
-            chart.draw_series([PathElement::new(line, colour.stroke_width(2))])?;
+        // The first line is wider, so that it still shows where another runs on top of it.
+        let widths = std::iter::once(5).chain(std::iter::repeat(2));
+        for ((line, colour), width) in lines.into_iter().zip(COLOURS.iter().cycle()).zip(widths) {
+            chart.draw_series([PathElement::new(line, colour.stroke_width(width))])?;
         }
         Ok(())
     }
