@@ -1,0 +1,5 @@
+//! The library, tested through its public API.
+
+mod support;
+
+mod settings;
