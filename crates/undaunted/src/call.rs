@@ -151,6 +151,18 @@ impl<S: Source, T, E> Call<S, T, E> {
         cancelled: impl FnOnce() -> bool,
     ) -> Next<T, E> {
         let verdict = judge(rules, &result);
+        self.settle_judged(result, verdict, rules, cancelled)
+    }
+
+    /// An attempt returned, and `rules` have seen its result.
+    #[inline]
+    pub(crate) fn settle_judged<R: Rules<T, E>>(
+        &mut self,
+        result: Result<T, E>,
+        verdict: Verdict,
+        rules: &mut R,
+        cancelled: impl FnOnce() -> bool,
+    ) -> Next<T, E> {
         self.standing.report(verdict.evidence);
         match (result, verdict.failure) {
             (Ok(value), None) => {

@@ -24,6 +24,7 @@
 //! | retry something that borrows `&mut` | [`Attempts`] |
 //! | find out why a call ended | [`Error`], [`Reason`] |
 //! | protect a dependency | [`Policy::guarded`], [`Budget`], [`Breaker`], [`Pacer`], [`PolicyMap`] |
+//! | cut the slow tail | [`Hedge`] |
 //! | test code that retries | [`TestClock`] |
 //!
 //! Async calls use tokio's timer inside a tokio runtime, which must have time
@@ -52,7 +53,7 @@ mod value;
 
 pub use driver::{Attempts, Cancel, Classified, Retry, Step, retry, retry_blocking};
 pub use env::TestClock;
-pub use guard::{Breaker, Budget, Pacer, Permit};
+pub use guard::{Breaker, Budget, Hedge, Pacer, Permit};
 pub use machine::backoff::{Backoff, Jitter};
 pub use policy::{Limits, Policy, Snapshot};
 pub use policy_map::PolicyMap;
@@ -70,6 +71,9 @@ pub mod stored {
 
 /// The parts of a [`Retry`]'s type. Only adapters that must name their future need them.
 pub mod parts {
-    pub use crate::driver::{Around, Async, Blocking, Counted, Driver, Operation, Protected, Turn};
+    pub use crate::driver::{
+        Around, Async, Blocking, Counted, Driver, Hedged, Operation, Protected, Race, Turn,
+    };
+    pub use crate::guard::Hedging;
     pub use crate::rules::Rules;
 }

@@ -112,6 +112,7 @@ mod logging {
             Event::Recovered { attempts } => {
                 info!(target: TARGET, policy, attempts, "succeeded after retrying");
             }
+            Event::Hedge { attempt } => debug!(target: TARGET, policy, attempt, "hedging"),
             Event::Circuit { from, to: CircuitState::Open } => {
                 warn!(target: TARGET, policy, %from, "circuit open");
             }

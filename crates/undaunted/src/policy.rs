@@ -81,6 +81,12 @@ impl Settings {
         self.observers.as_deref().unwrap_or(Observers::NONE)
     }
 
+    pub(crate) fn is_healthy(&self) -> bool {
+        self.breaker.as_ref().is_none_or(Breaker::is_closed)
+            && self.budget.as_ref().is_none_or(Budget::is_at_rest)
+            && !self.pacer.as_ref().is_some_and(Pacer::is_throttled)
+    }
+
     fn observers_mut(&mut self) -> &mut Observers {
         Arc::make_mut(self.observers.get_or_insert_default())
     }
@@ -301,9 +307,6 @@ impl Policy {
 
     /// Whether the guard sees no trouble: a closed circuit, a full budget and no throttling.
     pub fn is_healthy(&self) -> bool {
-        let Settings { budget, breaker, pacer, .. } = &*self.0;
-        breaker.as_ref().is_none_or(Breaker::is_closed)
-            && budget.as_ref().is_none_or(Budget::is_at_rest)
-            && !pacer.as_ref().is_some_and(Pacer::is_throttled)
+        self.0.is_healthy()
     }
 }

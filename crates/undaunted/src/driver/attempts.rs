@@ -9,9 +9,11 @@ use pin_project_lite::pin_project;
 use super::blocking;
 use super::builder::{Driver, Retry};
 use super::cancel::Cancel;
-use super::future::Runner;
+use super::future::{Runner, Work};
 use super::operation::Once;
+use super::race::{Hedged, Race};
 use crate::call::Call;
+use crate::guard::Hedging;
 use crate::policy::Policy;
 use crate::progress::{Mode, Progress};
 use crate::rules::Rules;
@@ -90,6 +92,23 @@ impl<'p, T, E> Attempts<'p, T, E> {
         )
     }
 
+    /// As [`run`](Self::run), and races a slow attempt against a second copy, as
+    /// [`Retry::hedge`] does. `attempt` is called once or twice.
+    #[inline]
+    pub fn run_hedged<H, F, Fut>(
+        &mut self,
+        hedge: H,
+        attempt: F,
+    ) -> Retry<RacedTurn<'_, 'p, H, F, Fut, T, E>>
+    where
+        H: Hedging,
+        F: FnMut() -> Fut,
+        Fut: Future<Output = Result<T, E>>,
+    {
+        let hedged = Hedged { hedge, operation: attempt };
+        self.turn(false, Racing { hedged, runner: Runner::new() })
+    }
+
     /// As [`run`](Self::run), for an attempt that blocks. Finish it with `.call()`.
     #[inline]
     pub fn run_blocking<'c, F>(&mut self, attempt: F) -> Retry<Turn<'_, 'p, Blocked<'c, F>, T, E>>
@@ -134,6 +153,19 @@ impl<'p, T, E> Attempts<'p, T, E> {
         self.call.standing.release();
         self.call.standing.progress.mode.blocking = blocking;
         Retry { driver: Turn { lent: Lent(self), work }, rules: () }
+    }
+
+    #[inline]
+    fn poll_turn<Fut>(
+        &mut self,
+        runner: Pin<&mut Runner<Fut>>,
+        work: &mut impl Work<Fut, T, E>,
+        rules: &mut impl Rules<T, E>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Step<T>, Error<E>>> {
+        self.check()?;
+        let step = ready!(runner.poll_turn(&mut self.call, work, rules, cx));
+        Poll::Ready(self.note(step))
     }
 
     #[inline]
@@ -206,11 +238,34 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let turn = this.driver.project();
-        let (attempts, work) = (&mut *turn.lent.0, turn.work.project());
-        attempts.check()?;
-        let start = |_| work.future.take();
-        let step = ready!(work.runner.poll_turn(&mut attempts.call, start, this.rules, cx));
-        Poll::Ready(attempts.note(step))
+        let work = turn.work.project();
+        turn.lent.0.poll_turn(work.runner, &mut || work.future.take(), this.rules, cx)
+    }
+}
+
+pin_project! {
+    pub struct Racing<H, F, Fut, T, E> {
+        hedged: Hedged<H, F>,
+        #[pin]
+        runner: Runner<Race<Fut, T, E>>,
+    }
+}
+
+type RacedTurn<'a, 'p, H, F, Fut, T, E> = Turn<'a, 'p, Racing<H, F, Fut, T, E>, T, E>;
+
+impl<H, F, Fut, T, E, R> Future for Retry<RacedTurn<'_, '_, H, F, Fut, T, E>, R>
+where
+    Hedged<H, F>: Work<Race<Fut, T, E>, T, E>,
+    R: Rules<T, E>,
+{
+    type Output = Result<Step<T>, Error<E>>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        let turn = this.driver.project();
+        let work = turn.work.project();
+        turn.lent.0.poll_turn(work.runner, work.hedged, this.rules, cx)
     }
 }
 

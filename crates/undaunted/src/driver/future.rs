@@ -10,12 +10,59 @@ use super::builder::{Counted, Driver, Retry, Whole};
 use super::operation::Operation;
 use crate::call::{Call, Next, Source};
 use crate::platform::Timer;
+use crate::policy::Settings;
 use crate::progress::{Admission, Mode};
-use crate::rules::Rules;
+use crate::rules::{Rules, judge};
 use crate::value::attempt::Attempt;
 use crate::value::cause::Viewer;
 use crate::value::error::{Error, Stop};
 use crate::value::time::{NEVER, Nanos};
+use crate::value::verdict::Verdict;
+
+pub(super) type Judged<T, E> = (Result<T, E>, Verdict);
+
+/// Starts attempts and drives each to a verdict: a plain operation, or a hedged one.
+pub trait Work<Fut, T, E> {
+    fn start(&mut self, attempt: Attempt) -> Fut;
+
+    fn poll(
+        &mut self,
+        attempt: Pin<&mut Fut>,
+        settings: &Settings,
+        rules: &mut impl Rules<T, E>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Judged<T, E>>;
+
+    /// What stands in for the timeout of an attempt that is cut off.
+    #[inline]
+    fn salvage(_attempt: Pin<&mut Fut>) -> Option<Judged<T, E>> {
+        None
+    }
+}
+
+impl<Op, Fut, T, E> Work<Fut, T, E> for Op
+where
+    Op: Operation<Output = Fut>,
+    Fut: Future<Output = Result<T, E>>,
+{
+    #[inline]
+    fn start(&mut self, attempt: Attempt) -> Fut {
+        Operation::start(self, attempt)
+    }
+
+    #[inline]
+    fn poll(
+        &mut self,
+        attempt: Pin<&mut Fut>,
+        _: &Settings,
+        rules: &mut impl Rules<T, E>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Judged<T, E>> {
+        let result = ready!(attempt.poll(cx));
+        let verdict = judge(rules, &result);
+        Poll::Ready((result, verdict))
+    }
+}
 
 pin_project! {
     /// Waits until a call may start an attempt.
@@ -89,14 +136,12 @@ impl<Fut> Runner<Fut> {
     pub(super) fn new() -> Self {
         Self { attempt: None, waiting: Waiting::new(), resting: false }
     }
-}
 
-impl<T, E, Fut: Future<Output = Result<T, E>>> Runner<Fut> {
     #[inline]
-    pub(super) fn poll_turn<S: Source>(
+    pub(super) fn poll_turn<S: Source, W: Work<Fut, T, E>, T, E>(
         self: Pin<&mut Self>,
         call: &mut Call<S, T, E>,
-        start: impl FnOnce(Attempt) -> Fut,
+        work: &mut W,
         rules: &mut impl Rules<T, E>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Step<T>, Error<E>>> {
@@ -109,11 +154,11 @@ impl<T, E, Fut: Future<Output = Result<T, E>>> Runner<Fut> {
                     Err(stop) => return Poll::Ready(call.give_up(stop).map(Step::Done)),
                 },
             };
-            this.attempt.set(Some(start(attempt)));
+            this.attempt.set(Some(work.start(attempt)));
         }
-        if let Some(attempt) = this.attempt.as_mut().as_pin_mut() {
+        if let Some(mut attempt) = this.attempt.as_mut().as_pin_mut() {
             let mut timer = this.waiting.as_mut().project().timer;
-            let result = match attempt.poll(cx) {
+            let result = match work.poll(attempt.as_mut(), call.settings(), rules, cx) {
                 Poll::Ready(result) => Some(result),
                 Poll::Pending => {
                     // Armed only now, so that a result that is ready at once costs no timer.
@@ -124,13 +169,13 @@ impl<T, E, Fut: Future<Output = Result<T, E>>> Runner<Fut> {
                         }
                     }
                     ready!(timer.as_mut().poll(cx));
-                    None
+                    W::salvage(attempt)
                 }
             };
             this.attempt.set(None);
             timer.stop();
             let next = match result {
-                Some(result) => call.settle(result, rules, || false),
+                Some((result, verdict)) => call.settle_judged(result, verdict, rules, || false),
                 None => call.settle_cut(rules),
             };
             match next {
@@ -151,7 +196,7 @@ pin_project! {
         pub(super) call: Call<S, T, E>,
         pub(super) operation: Op,
         #[pin]
-        runner: Runner<Fut>,
+        pub(super) runner: Runner<Fut>,
     }
 }
 
@@ -178,8 +223,7 @@ impl<S: Source, Op, Fut, T, E> Whole for Async<S, Op, Fut, T, E> {}
 impl<S, Op, Fut, T, E, R> Future for Retry<Async<S, Op, Fut, T, E>, R>
 where
     S: Source,
-    Op: Operation<Output = Fut>,
-    Fut: Future<Output = Result<T, E>>,
+    Op: Work<Fut, T, E>,
     R: Rules<T, E>,
 {
     type Output = Result<T, Error<E>>;
@@ -189,8 +233,8 @@ where
         let this = self.project();
         let mut driver = this.driver.project();
         loop {
-            let start = |attempt| driver.operation.start(attempt);
-            let turn = driver.runner.as_mut().poll_turn(driver.call, start, this.rules, cx);
+            let turn =
+                driver.runner.as_mut().poll_turn(driver.call, driver.operation, this.rules, cx);
             if let Step::Done(value) = ready!(turn)? {
                 return Poll::Ready(Ok(value));
             }

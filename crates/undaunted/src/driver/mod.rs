@@ -8,6 +8,7 @@ mod cancel;
 mod classified;
 mod future;
 mod operation;
+mod race;
 mod start;
 
 pub use around::{Around, Protected};
@@ -18,4 +19,5 @@ pub use cancel::Cancel;
 pub use classified::Classified;
 pub use future::Async;
 pub use operation::Operation;
+pub use race::{Hedged, Race};
 pub use start::{retry, retry_blocking};

@@ -9,6 +9,11 @@ pub trait Operation {
 
     /// Starts one attempt.
     fn start(&mut self, attempt: Attempt) -> Self::Output;
+
+    /// Whether a [`Hedge`](crate::Hedge) may start it now, beside the attempt that is running.
+    fn can_overlap(&self) -> bool {
+        true
+    }
 }
 
 impl<F: FnMut() -> O, O> Operation for F {

@@ -2,11 +2,13 @@
 
 mod breaker;
 mod budget;
+mod hedge;
 mod line;
 mod pacer;
 mod shared;
 
 pub use breaker::{Breaker, Permit};
 pub use budget::Budget;
+pub use hedge::{Hedge, Hedging};
 pub(crate) use line::Entry;
 pub use pacer::Pacer;

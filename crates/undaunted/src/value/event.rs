@@ -38,6 +38,12 @@ pub enum Event {
         /// How many attempts ran.
         attempts: u32,
     },
+    /// An attempt was slow, and a [`Hedge`](crate::Hedge) started a second copy of it.
+    #[non_exhaustive]
+    Hedge {
+        /// The attempt that was slow, from 1.
+        attempt: u32,
+    },
     /// The circuit changed state.
     #[non_exhaustive]
     Circuit {
