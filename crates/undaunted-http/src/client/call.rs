@@ -1,0 +1,169 @@
+//! A whole call: redirects on the outside, and the engine's retry loop around each hop.
+
+use std::pin::pin;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use serde::de::DeserializeOwned;
+use undaunted::{Policy, Reason, Step};
+
+use super::handle::Shared;
+use super::hooks::Turns;
+use super::hop::{Answer, Hop};
+use super::request::Draft;
+use super::{Error, Failure, RequestBuilder, Response, address, headers, redirect};
+
+impl RequestBuilder {
+    /// Sends the request, and returns once the head of a 2xx response is in. Any other final
+    /// answer is an error. A body that breaks afterwards is not retried.
+    pub async fn send(self) -> Result<Response, Error> {
+        let (mut response, attempts) = self.read(None, |response| async { Ok(response) }).await?;
+        response.attempts = attempts;
+        Ok(response)
+    }
+
+    /// Sends the request and decodes the body as JSON. A body that breaks is retried; one that is
+    /// malformed is not. An empty one reads as `null`, and so as `()` or `None`.
+    pub async fn send_json<T: DeserializeOwned + Send>(self) -> Result<T, Error> {
+        let read = |mut response: Response| async move { response.read_json().await };
+        Ok(self.read(Some("application/json"), read).await?.0)
+    }
+
+    /// Sends the request and reads the body as text, retrying if it breaks. The encoding is that of
+    /// a byte-order mark or of `charset`, or else UTF-8; what does not decode becomes U+FFFD.
+    pub async fn send_text(self) -> Result<String, Error> {
+        Ok(self.read(None, |mut response| async move { response.read_text().await }).await?.0)
+    }
+
+    /// Sends the request and reads the body, retrying if it breaks.
+    pub async fn send_bytes(self) -> Result<Bytes, Error> {
+        Ok(self.read(None, |mut response| async move { response.read_bytes().await }).await?.0)
+    }
+
+    async fn read<T: Send, F: Future<Output = Result<T, Failure>> + Send>(
+        self,
+        accept: Option<&'static str>,
+        read: impl Fn(Response) -> F + Send + Sync,
+    ) -> Result<(T, u32), Error> {
+        let shared = &*self.client.0;
+        let mut draft = prepare(shared, self.draft).await?;
+        if let Some(accept) = accept {
+            draft.message.headers.entry(ACCEPT).or_insert(HeaderValue::from_static(accept));
+        }
+        run(shared, &shared.transport.decoding, &mut draft, &mut InMemory(read)).await
+    }
+}
+
+/// What a call does in each attempt.
+pub(crate) trait Reader: Send {
+    type Output: Send;
+
+    fn attempt(
+        &mut self,
+        hop: &Hop<'_>,
+        policy: &Policy,
+    ) -> impl Future<Output = Result<Answer<Self::Output>, Failure>> + Send;
+}
+
+/// Makes a value of the response, and keeps nothing from one attempt to the next.
+struct InMemory<R>(R);
+
+impl<R, F, T> Reader for InMemory<R>
+where
+    R: Fn(Response) -> F + Send + Sync,
+    F: Future<Output = Result<T, Failure>> + Send,
+    T: Send,
+{
+    type Output = T;
+
+    async fn attempt(&mut self, hop: &Hop<'_>, _: &Policy) -> Result<Answer<T>, Failure> {
+        match hop.send(HeaderMap::new()).await? {
+            Answer::Final(response) => self.0(response).await.map(Answer::Final),
+            Answer::Redirect(head) => Ok(Answer::Redirect(head)),
+        }
+    }
+}
+
+/// Completes the request from the client's settings, and opens its files.
+pub(crate) async fn prepare(
+    shared: &Shared,
+    draft: Result<Box<Draft>, String>,
+) -> Result<Box<Draft>, Error> {
+    let mut draft = draft.map_err(Error::invalid)?;
+    let message = &mut draft.message;
+    if let Some(userinfo) = address::take_userinfo(&mut message.url) {
+        message.headers.entry(AUTHORIZATION).or_insert(headers::basic(&userinfo));
+    }
+    if let Some(implied) = draft.content_type {
+        message.headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(implied));
+    }
+    headers::fill(&mut message.headers, &shared.headers);
+    message.body.prepare().await.map_err(Error::io)?;
+    Ok(draft)
+}
+
+/// The policies of a call's hops. Each hop's loop borrows its own, and the next continues from that
+/// loop, so the list has to grow while it is borrowed.
+struct Chain {
+    policy: Policy,
+    next: OnceLock<Box<Chain>>,
+}
+
+impl Chain {
+    fn new(policy: Policy) -> Self {
+        Self { policy, next: OnceLock::new() }
+    }
+}
+
+/// Runs the call, and returns its output with the number of attempts.
+pub(crate) async fn run<R: Reader>(
+    shared: &Shared,
+    http: &reqwest::Client,
+    draft: &mut Draft,
+    reader: &mut R,
+) -> Result<(R::Output, u32), Error> {
+    let Draft { message, limits, policy: own, hooks, .. } = draft;
+    let first = Chain::new(
+        own.clone().unwrap_or_else(|| shared.policies.named(&address::origin(&message.url))),
+    );
+    let (mut current, mut attempts) = (&first, first.policy.attempts());
+    let (first_method, mut first_hop, mut redirects) = (message.method.clone(), None, 0);
+    loop {
+        let (hop, policy) = (Hop::new(message, http, *limits), &current.policy);
+        let repeatable = hop.is_repeatable();
+        let mut turns = Turns::new(&shared.hooks, hooks, repeatable);
+        let ended = loop {
+            match turns.take(&mut attempts, pin!(reader.attempt(&hop, policy))).await {
+                Ok(Step::Done(Answer::Final(output))) => return Ok((output, attempts.count())),
+                Ok(Step::Done(Answer::Redirect(head))) => break Ok(head),
+                Ok(Step::Retry) => {}
+                Err(gave_up) => break Err(gave_up),
+            }
+        };
+        // Whoever sent a redirect had the request, and may have acted on it.
+        let in_doubt = redirects > 0 || hop.delivery.may_have_applied();
+        let (first_origin, first_repeatable) = first_hop
+            .get_or_insert_with(|| (address::origin(&message.url).into_owned(), repeatable));
+        let followed = match ended {
+            Ok(head) => redirect::follow(message, head, redirects, limits.max_redirects)
+                .map_err(|failure| Error::after_answer(failure, attempts.count())),
+            Err(gave_up) => match Error::gave_up(gave_up, policy, &message.method, &message.url) {
+                error if error.reason() == Reason::Fatal && message.body.is_spent() => {
+                    Err(error.note("the request body can be sent only once"))
+                }
+                error => Err(error),
+            },
+        };
+        followed.map_err(|error| error.in_doubt(in_doubt, &first_method, *first_repeatable))?;
+
+        redirects += 1;
+        let policy = match (address::origin(&message.url), &own) {
+            (origin, _) if origin == *first_origin => first.policy.clone(),
+            (_, Some(own)) => own.fork(),
+            (origin, None) => shared.policies.redirected(&origin),
+        };
+        current = current.next.get_or_init(|| Box::new(Chain::new(policy)));
+        attempts = current.policy.attempts().continuing(&attempts);
+    }
+}
