@@ -1,0 +1,9 @@
+//! Circuits that a fleet of machines shares through Redis or Valkey.
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+mod error;
+mod key;
+mod store;
+
+pub use error::Error;
+pub use store::Store;

@@ -1,0 +1,5 @@
+//! The tests that are ignored by default start their own `redis-server` on loopback.
+
+#[allow(dead_code)]
+mod server;
+mod urls;
