@@ -32,6 +32,8 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 // Each module imports only from those listed after it.
+#[cfg(feature = "serde")]
+pub mod config;
 mod driver;
 
 mod call;
@@ -51,6 +53,8 @@ mod platform;
 
 mod value;
 
+#[cfg(feature = "serde")]
+pub use config::{Config, parse_duration};
 pub use driver::{Attempts, Cancel, Classified, Retry, Step, retry, retry_blocking};
 pub use env::TestClock;
 pub use guard::{Breaker, Budget, Hedge, Pacer, Permit};

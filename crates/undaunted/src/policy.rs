@@ -109,6 +109,8 @@ pub struct Limits {
     pub attempt_timeout: Option<Duration>,
     /// The longest that one call takes.
     pub deadline: Option<Duration>,
+    /// How long an attempt must last to renew the attempts and the backoff.
+    pub reset_after: Option<Duration>,
 }
 
 /// The state of a policy's guard, for a health endpoint. `None` is a part that is absent or idle.
@@ -274,6 +276,7 @@ impl Policy {
             attempts: Some(self.0.max_attempts).filter(|&limit| limit != UNLIMITED),
             attempt_timeout: finite(self.0.attempt_timeout),
             deadline: finite(self.0.deadline),
+            reset_after: finite(self.0.reset_after),
         }
     }
 
