@@ -4,9 +4,10 @@ use std::task::Waker;
 use std::time::Duration;
 
 use crate::guard::Breaker;
+use crate::machine::Pass;
 use crate::policy::{Policy, Settings};
 use crate::progress::{Admission, Mode, Plan, Progress};
-use crate::rules::{Rules, judge};
+use crate::rules::Rules;
 use crate::value::attempt::{Attempt, Failure, Retrying};
 use crate::value::cause::Viewer;
 use crate::value::error::{Error, Reason, Stop};
@@ -53,35 +54,48 @@ impl Source for Standard {
     }
 }
 
-/// What follows an attempt.
-pub(crate) enum Next<T, E> {
-    End(Result<T, Error<E>>),
+/// What follows an attempt that was not an easy success.
+pub(crate) enum Next {
+    /// The call succeeded or stopped, and [`Call::finish`] gives its result.
+    End(Option<Stop>),
     /// Wait this long, then try again.
     Pause(Nanos),
 }
 
+/// Most calls succeed at once under a healthy guard, and never need a [`Progress`].
+enum Phase {
+    New(Mode),
+    Easy(Mode, Pass),
+    Tracked(Progress),
+}
+
 /// Gives back what the call holds of the guard when it is dropped, by a panic too.
-pub(crate) struct Standing<S: Source> {
-    pub(crate) source: S,
-    pub(crate) progress: Progress,
+struct Standing<S: Source> {
+    source: S,
+    phase: Phase,
 }
 
 impl<S: Source> Standing<S> {
     #[inline]
-    pub(crate) fn report(&mut self, evidence: Evidence) {
-        self.progress.report(self.source.plan(), evidence);
+    fn tracked(&mut self) -> (Plan<'_>, &mut Progress) {
+        match self.phase {
+            Phase::New(mode) => self.phase = Phase::Tracked(Progress::new(mode)),
+            Phase::Easy(mode, pass) => {
+                self.phase = Phase::Tracked(Progress::on_easy_pass(mode, pass))
+            }
+            Phase::Tracked(_) => {}
+        }
+        let Phase::Tracked(progress) = &mut self.phase else { unreachable!() };
+        (self.source.plan(), progress)
     }
 
     #[inline]
-    pub(crate) fn release(&mut self) {
-        if self.progress.holds_anything() {
-            self.abandon();
+    fn release(&mut self) {
+        if let Phase::Tracked(progress) = &mut self.phase
+            && progress.holds_anything()
+        {
+            progress.abandon(self.source.plan());
         }
-    }
-
-    #[cold]
-    fn abandon(&mut self) {
-        self.report(Evidence::None);
     }
 }
 
@@ -93,130 +107,166 @@ impl<S: Source> Drop for Standing<S> {
 }
 
 pub struct Call<S: Source, T, E> {
-    pub(crate) standing: Standing<S>,
-    /// The latest error, or the latest value if the caller is to get it when the retries end.
+    standing: Standing<S>,
+    /// The latest error, or the latest value if the caller is to get it when the call ends.
     last: Option<Result<T, E>>,
-    /// How the latest attempt failed, if it left no error.
-    silent_failure: Option<FailureKind>,
     pub(crate) viewer: Viewer<E>,
 }
 
 impl<S: Source, T, E> Call<S, T, E> {
     #[inline]
     pub(crate) fn new(source: S, mode: Mode, viewer: Viewer<E>) -> Self {
-        let standing = Standing { source, progress: Progress::new(mode) };
-        Self { standing, last: None, silent_failure: None, viewer }
+        Self { standing: Standing { source, phase: Phase::New(mode) }, last: None, viewer }
+    }
+
+    #[inline]
+    pub(crate) fn source(&self) -> &S {
+        &self.standing.source
     }
 
     #[inline]
     pub(crate) fn settings(&self) -> &Settings {
-        self.standing.source.plan().settings
+        self.source().plan().settings
+    }
+
+    #[inline]
+    fn progress(&self) -> Progress {
+        match &self.standing.phase {
+            Phase::New(mode) => Progress::new(*mode),
+            Phase::Easy(mode, pass) => Progress::on_easy_pass(*mode, *pass),
+            Phase::Tracked(progress) => progress.clone(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn attempts(&self) -> u32 {
+        self.progress().attempts
+    }
+
+    /// What the call as a whole showed about the dependency, once it has ended.
+    pub(crate) fn evidence(&self) -> Evidence {
+        let easy_success = matches!(self.standing.phase, Phase::Easy(..));
+        if easy_success { Evidence::Healthy } else { self.progress().evidence }
     }
 
     pub(crate) fn last_error(&self) -> Option<&E> {
         self.last.as_ref()?.as_ref().err()
     }
 
-    pub(crate) fn restart(&mut self, progress: Progress) {
-        (self.standing.progress, self.last, self.silent_failure) = (progress, None, None);
+    pub(crate) fn restart(&mut self, mode: Mode) {
+        (self.standing.phase, self.last) = (Phase::New(mode), None);
+    }
+
+    pub(crate) fn follow<U, F>(&mut self, earlier: &Call<impl Source, U, F>) {
+        (self.standing.phase, self.last) = (Phase::Tracked(earlier.progress().sequel()), None);
+    }
+
+    /// Readies a loop for its next turn, whatever became of the last one.
+    #[inline]
+    pub(crate) fn resume(&mut self, mode: Mode) {
+        if let Phase::New(new) = &mut self.standing.phase {
+            *new = mode;
+        } else {
+            self.standing.tracked().1.mode = mode;
+            self.release();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn release(&mut self) {
+        self.standing.release();
+    }
+
+    pub(crate) fn report(&mut self, evidence: Evidence) {
+        let (plan, progress) = self.standing.tracked();
+        progress.report(plan, evidence);
     }
 
     /// Starts the deadline of `inner`, and holds this call to it too.
     pub(crate) fn share_deadline<I: Source>(&mut self, inner: &mut Call<I, T, E>) {
-        let Standing { source, progress } = &mut inner.standing;
-        self.standing.progress.share_deadline(progress, source.plan().settings);
+        let (plan, progress) = inner.standing.tracked();
+        self.standing.tracked().1.share_deadline(progress, plan.settings);
     }
 
+    /// Starts a first attempt, if that takes no clock and no lock.
     #[inline]
-    pub(crate) fn start_healthy(&mut self) -> Option<Attempt> {
-        self.standing.progress.start_healthy(self.standing.source.plan())
+    pub(crate) fn start_easily(&mut self) -> Option<Attempt> {
+        let Phase::New(mode) = self.standing.phase else { return None };
+        let pass = self.source().plan().easy_pass()?;
+        self.standing.phase = Phase::Easy(mode, pass);
+        Some(Attempt { number: 1, time_left: self.settings().attempt_timeout })
+    }
+
+    /// Whether a success now ends the call with nothing to record or report.
+    #[inline]
+    pub(crate) fn succeeds_easily(&self) -> bool {
+        matches!(self.standing.phase, Phase::Easy(..)) && self.source().plan().ignores_success()
     }
 
     #[inline]
     pub(crate) fn admit(&mut self, waker: &dyn Fn() -> Waker) -> Admission {
-        self.standing.progress.admit(self.standing.source.plan(), waker)
+        let (plan, progress) = self.standing.tracked();
+        progress.admit(plan, waker)
     }
 
+    /// How long the running attempt may still take.
     #[inline]
     pub(crate) fn attempt_limit(&mut self) -> Nanos {
-        self.standing.progress.attempt_limit(self.standing.source.plan().settings)
-    }
-
-    /// An attempt returned.
-    #[inline]
-    pub(crate) fn settle<R: Rules<T, E>>(
-        &mut self,
-        result: Result<T, E>,
-        rules: &mut R,
-        cancelled: impl FnOnce() -> bool,
-    ) -> Next<T, E> {
-        let verdict = judge(rules, &result);
-        self.settle_judged(result, verdict, rules, cancelled)
-    }
-
-    /// An attempt returned, and `rules` have seen its result.
-    #[inline]
-    pub(crate) fn settle_judged<R: Rules<T, E>>(
-        &mut self,
-        result: Result<T, E>,
-        verdict: Verdict,
-        rules: &mut R,
-        cancelled: impl FnOnce() -> bool,
-    ) -> Next<T, E> {
-        self.standing.report(verdict.evidence);
-        match (result, verdict.failure) {
-            (Ok(value), None) => {
-                let attempts = self.standing.progress.attempts;
-                if self.standing.progress.has_retried() {
-                    self.settings().observers().emit(|| Event::Recovered { attempts });
-                }
-                Next::End(Ok(value))
+        match &mut self.standing.phase {
+            Phase::Tracked(progress) => {
+                progress.attempt_limit(self.standing.source.plan().settings)
             }
-            (result, _) => self.settle_failure(result, verdict, rules, cancelled()),
+            _ => self.settings().attempt_timeout,
         }
     }
 
-    fn settle_failure<R: Rules<T, E>>(
+    /// An attempt returned `result`, and `rules` judged it.
+    #[inline]
+    pub(crate) fn settle<R: Rules<T, E>>(
         &mut self,
         result: Result<T, E>,
         verdict: Verdict,
         rules: &mut R,
         cancelled: bool,
-    ) -> Next<T, E> {
-        self.silent_failure = verdict.failure.filter(|_| result.is_ok());
-        let unwanted = self.silent_failure == Some(FailureKind::NotReady) && !R::KEEPS_UNREADY;
+    ) -> Next {
+        let (plan, progress) = self.standing.tracked();
+        progress.report(plan, verdict.evidence);
+        progress.silent_failure = verdict.failure.filter(|_| result.is_ok());
+        let unwanted = progress.silent_failure == Some(FailureKind::NotReady) && !R::KEEPS_UNREADY;
         self.last = (!unwanted).then_some(result);
-        if cancelled && verdict.retry {
-            return Next::End(self.give_up(Reason::Cancelled.into()));
+        match verdict.failure {
+            None if progress.has_retried() => {
+                plan.settings.observers().emit(|| Event::Recovered { attempts: progress.attempts });
+                Next::End(None)
+            }
+            None => Next::End(None),
+            Some(_) if cancelled && verdict.retry => Next::End(Some(Reason::Cancelled.into())),
+            Some(_) => self.retry_or_end(verdict, rules),
         }
-        self.retry_or_end(verdict, rules)
     }
 
     /// An attempt ran out of time and was dropped.
-    pub(crate) fn settle_cut<R: Rules<T, E>>(&mut self, rules: &mut R) -> Next<T, E> {
-        let Standing { source, progress } = &mut self.standing;
-        let retry = !R::CLASSIFIES || rules.retries_timeouts();
-        let (verdict, end) = progress.cut(source.plan().settings, retry);
-        self.standing.report(verdict.evidence);
-        self.silent_failure = verdict.failure;
+    pub(crate) fn settle_cut<R: Rules<T, E>>(&mut self, rules: &mut R) -> Next {
+        let (plan, progress) = self.standing.tracked();
+        let (verdict, end) =
+            progress.cut(plan.settings, !R::CLASSIFIES || rules.retries_timeouts());
+        progress.report(plan, verdict.evidence);
+        progress.silent_failure = verdict.failure;
         // An earlier "try again" answer must not pass for the outcome of an attempt of unknown fate.
         self.last.take_if(|last| last.is_ok() && !R::KEEPS_UNREADY);
         match end {
-            Some(reason) => Next::End(self.give_up(reason.into())),
+            Some(reason) => Next::End(Some(reason.into())),
             None => self.retry_or_end(verdict, rules),
         }
     }
 
     #[inline]
-    fn retry_or_end(&mut self, verdict: Verdict, rules: &mut impl Rules<T, E>) -> Next<T, E> {
-        let Standing { source, progress } = &mut self.standing;
-        let plan = source.plan();
+    fn retry_or_end(&mut self, verdict: Verdict, rules: &mut impl Rules<T, E>) -> Next {
+        let (plan, progress) = self.standing.tracked();
         let delay = match progress.after_failure(plan, verdict) {
             Ok(delay) => delay,
-            Err(stop) if verdict.hint == NEVER => return Next::End(self.give_up(stop)),
-            Err(stop) => {
-                return Next::End(self.give_up(Stop { retry_after: verdict.hint, ..stop }));
-            }
+            Err(stop) if verdict.hint == NEVER => return Next::End(Some(stop)),
+            Err(stop) => return Next::End(Some(Stop { retry_after: verdict.hint, ..stop })),
         };
         let (attempt, limit) = (progress.attempts, progress.limit(plan.settings));
         let kind = verdict.failure.unwrap_or(FailureKind::Transient);
@@ -226,34 +276,44 @@ impl<S: Source, T, E> Call<S, T, E> {
             failure: kind,
             delay: Duration::from_nanos(delay),
         });
-        let error = self.last_error().filter(|_| self.silent_failure.is_none());
+        let has_error = progress.silent_failure.is_none();
+        let error = self.last_error().filter(|_| has_error);
         let failure = Failure { kind, error, viewer: self.viewer };
         rules.on_retry(&Retrying { attempt, limit, delay, failure });
         Next::Pause(delay)
     }
 
-    pub(crate) fn give_up(&mut self, stop: Stop) -> Result<T, Error<E>> {
-        self.standing.release();
-        let attempts = self.standing.progress.attempts;
-        self.settings().observers().emit(|| Event::GiveUp { reason: stop.reason, attempts });
-        match self.last.take() {
-            Some(Ok(value)) if stop.reason != Reason::Cancelled => Ok(value),
-            last => Err(self.error(stop, last.and_then(Result::err))),
+    /// The result of a call that succeeded, or that `stop` ended.
+    #[inline]
+    pub(crate) fn finish(&mut self, stop: Option<Stop>) -> Result<T, Error<E>> {
+        if let Some(Stop { reason, .. }) = stop {
+            self.release();
+            self.settings()
+                .observers()
+                .emit(|| Event::GiveUp { reason, attempts: self.attempts() });
+        }
+        match (self.last.take(), stop) {
+            (Some(Ok(value)), _) if stop.is_none_or(|stop| stop.reason != Reason::Cancelled) => {
+                Ok(value)
+            }
+            (last, Some(stop)) => Err(self.error(stop, last.and_then(Result::err))),
+            (_, None) => unreachable!("a success leaves its value"),
         }
     }
 
+    #[inline]
     pub(crate) fn error(&self, stop: Stop, last: Option<E>) -> Error<E> {
-        let settings = self.settings();
+        let (settings, progress) = (self.settings(), self.progress());
         Error {
             reason: stop.reason,
-            attempts: self.standing.progress.attempts,
+            attempts: progress.attempts,
             retry_after: stop.retry_after,
             limit: match stop.reason {
                 Reason::TimedOut => settings.attempt_timeout,
                 Reason::HintTooLong => settings.max_hint,
                 _ => settings.deadline,
             },
-            silent_failure: self.silent_failure,
+            silent_failure: progress.silent_failure,
             last,
             viewer: self.viewer,
         }

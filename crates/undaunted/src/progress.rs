@@ -5,7 +5,8 @@
 
 use std::task::Waker;
 
-use crate::guard::{Breaker, Budget, Entry};
+use crate::guard::{Breaker, Budget, Entry, Pacer};
+use crate::machine::Pass;
 use crate::machine::pace::UNCOUNTED;
 use crate::machine::tokens::{Due, Tally};
 use crate::policy::{Settings, UNLIMITED};
@@ -20,6 +21,32 @@ use crate::value::verdict::{Evidence, Verdict};
 pub struct Plan<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) breaker: Option<&'a Breaker>,
+}
+
+impl Plan<'_> {
+    /// The breaker's pass, if a first attempt can start with no clock and no lock.
+    ///
+    /// Such a pass holds no slot, so there is nothing to give back if the attempt is dropped.
+    #[inline]
+    pub(crate) fn easy_pass(self) -> Option<Pass> {
+        if self.settings.bare || (!self.settings.timed && self.is_at_rest()) {
+            self.breaker.map_or(Some(0), Breaker::free_pass)
+        } else {
+            None
+        }
+    }
+
+    /// Whether a first-try success would change nothing in the guard.
+    #[inline]
+    pub(crate) fn ignores_success(self) -> bool {
+        (self.settings.bare || self.is_at_rest()) && self.breaker.is_none_or(Breaker::is_clean)
+    }
+
+    #[inline]
+    fn is_at_rest(self) -> bool {
+        self.settings.budget.as_ref().is_none_or(Budget::is_at_rest)
+            && self.settings.pacer.as_ref().is_none_or(Pacer::is_at_rest)
+    }
 }
 
 /// Who drives the call, which decides the clock and who keeps a pending wait.
@@ -65,6 +92,8 @@ pub(crate) struct Progress {
     watched: bool,
     /// The last thing that an attempt showed about the dependency.
     pub(crate) evidence: Evidence,
+    /// How the latest attempt failed, if it left no error.
+    pub(crate) silent_failure: Option<FailureKind>,
     pub(crate) attempts: u32,
     /// Turns taken from the allowance. Progress renews it, and a turn sat out uses it.
     spent: u32,
@@ -92,6 +121,7 @@ impl Progress {
             deadline_first: false,
             watched: false,
             evidence: Evidence::None,
+            silent_failure: None,
             attempts: 0,
             spent: 0,
             tally: 0,
@@ -128,25 +158,11 @@ impl Progress {
         settings.deadline
     }
 
-    /// Starts a first attempt, if that takes no clock and no lock.
+    /// A call whose first attempt is running on an [easy pass](Plan::easy_pass).
     #[inline]
-    pub(crate) fn start_healthy(&mut self, plan: Plan<'_>) -> Option<Attempt> {
-        let settings = plan.settings;
-        if self.begun {
-            return None;
-        }
-        if !settings.bare || plan.breaker.is_some() {
-            let at_rest = !settings.timed
-                && settings.budget.as_ref().is_none_or(Budget::is_at_rest)
-                && settings.pacer.as_ref().is_none_or(|pacer| pacer.is_at_rest());
-            if !at_rest {
-                return None;
-            }
-            self.at_breaker = plan.breaker.map_or(Some(0), Breaker::free_pass)?;
-            self.holding = Holding::Passes;
-        }
-        (self.begun, self.attempts, self.spent) = (true, 1, 1);
-        Some(Attempt { number: 1, time_left: settings.attempt_timeout })
+    pub(crate) const fn on_easy_pass(mode: Mode, pass: Pass) -> Self {
+        let holding = Holding::Passes;
+        Self { holding, begun: true, attempts: 1, spent: 1, at_breaker: pass, ..Self::new(mode) }
     }
 
     #[inline]
@@ -327,6 +343,11 @@ impl Progress {
     #[inline]
     pub(crate) fn holds_anything(&self) -> bool {
         self.holding != Holding::Nothing
+    }
+
+    #[cold]
+    pub(crate) fn abandon(&mut self, plan: Plan<'_>) {
+        self.report(plan, Evidence::None);
     }
 
     #[cold]

@@ -8,8 +8,9 @@ use pin_project_lite::pin_project;
 
 use super::blocking::{self, Blocking};
 use super::builder::Retry;
-use super::future::{Async, Waiting};
+use super::future::Async;
 use super::operation::{Once, Operation};
+use super::waiting::Waiting;
 use crate::call::{Call, Source};
 use crate::guard::Breaker;
 use crate::progress::Mode;
@@ -136,17 +137,17 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
-        if this.outer.standing.progress.attempts == 0 && this.outer.start_healthy().is_none() {
+        if this.outer.attempts() == 0 && this.outer.start_easily().is_none() {
             // Time in the breaker's line is part of the retry's deadline.
             let inner = this.inner.as_mut().project().driver.project().call;
             this.outer.share_deadline(inner);
             if let Err(stop) = ready!(this.waiting.poll_admit(this.outer, cx)) {
-                this.outer.standing.release();
-                return Poll::Ready(inner.give_up(stop));
+                this.outer.release();
+                return Poll::Ready(inner.finish(Some(stop)));
             }
         }
         let result = ready!(this.inner.as_mut().poll(cx));
-        this.outer.standing.report(this.inner.driver.call.standing.progress.evidence);
+        this.outer.report(this.inner.driver.call.evidence());
         Poll::Ready(result)
     }
 }
@@ -162,10 +163,10 @@ where
         let inner = &mut self.inner.driver;
         self.outer.share_deadline(&mut inner.call);
         if let Err(stop) = blocking::admit(&mut self.outer, inner.cancel) {
-            return inner.call.give_up(stop);
+            return inner.call.finish(Some(stop));
         }
         let result = self.inner.run();
-        self.outer.standing.report(self.inner.driver.call.standing.progress.evidence);
+        self.outer.report(self.inner.driver.call.evidence());
         result
     }
 }

@@ -9,13 +9,13 @@ use pin_project_lite::pin_project;
 use super::blocking;
 use super::builder::{Driver, Retry};
 use super::cancel::Cancel;
-use super::future::{Runner, Work};
+use super::future::{Runner, Turned, Work};
 use super::operation::Once;
 use super::race::{Hedged, Race};
 use crate::call::Call;
 use crate::guard::Hedging;
 use crate::policy::Policy;
-use crate::progress::{Mode, Progress};
+use crate::progress::Mode;
 use crate::rules::Rules;
 use crate::value::attempt::Attempt;
 use crate::value::cause::Cause;
@@ -125,12 +125,12 @@ impl<'p, T, E> Attempts<'p, T, E> {
 
     /// How many attempts have started.
     pub fn count(&self) -> u32 {
-        self.call.standing.progress.attempts
+        self.call.attempts()
     }
 
     /// Begins a new call, with a new deadline, attempt allowance and backoff.
     pub fn reset(&mut self) {
-        self.call.restart(Progress::new(MODE));
+        self.call.restart(MODE);
         self.ended = None;
     }
 
@@ -140,7 +140,7 @@ impl<'p, T, E> Attempts<'p, T, E> {
     /// The hops of an HTTP redirect are joined in this way.
     #[must_use]
     pub fn continuing<U, F>(mut self, earlier: &Attempts<'_, U, F>) -> Self {
-        self.call.restart(earlier.call.standing.progress.sequel());
+        self.call.follow(&earlier.call);
         self.ended = None;
         self
     }
@@ -150,8 +150,7 @@ impl<'p, T, E> Attempts<'p, T, E> {
         if let Some(Ended::Done) = self.ended {
             self.reset();
         }
-        self.call.standing.release();
-        self.call.standing.progress.mode.blocking = blocking;
+        self.call.resume(Mode { blocking, ..MODE });
         Retry { driver: Turn { lent: Lent(self), work }, rules: () }
     }
 
@@ -165,7 +164,7 @@ impl<'p, T, E> Attempts<'p, T, E> {
     ) -> Poll<Result<Step<T>, Error<E>>> {
         self.check()?;
         let step = ready!(runner.poll_turn(&mut self.call, work, rules, cx));
-        Poll::Ready(self.note(step))
+        Poll::Ready(self.step(step))
     }
 
     #[inline]
@@ -177,15 +176,14 @@ impl<'p, T, E> Attempts<'p, T, E> {
     }
 
     #[inline]
-    fn note(&mut self, turn: Result<Step<T>, Error<E>>) -> Result<Step<T>, Error<E>> {
-        self.ended = match &turn {
-            Ok(Step::Retry) => None,
-            Ok(Step::Done(_)) => Some(Ended::Done),
-            Err(Error { reason, retry_after, .. }) => {
-                Some(Ended::Stopped(Stop { reason: *reason, retry_after: *retry_after }))
-            }
+    fn step(&mut self, turned: Turned<T>) -> Result<Step<T>, Error<E>> {
+        let (result, stop) = match turned {
+            Turned::Retry => return Ok(Step::Retry),
+            Turned::Easy(value) => (Ok(value), None),
+            Turned::End(stop) => (self.call.finish(stop), stop),
         };
-        turn
+        self.ended = Some(stop.filter(|_| result.is_err()).map_or(Ended::Done, Ended::Stopped));
+        result.map(Step::Done)
     }
 }
 
@@ -201,7 +199,7 @@ struct Lent<'a, 'p, T, E>(&'a mut Attempts<'p, T, E>);
 impl<T, E> Drop for Lent<'_, '_, T, E> {
     #[inline]
     fn drop(&mut self) {
-        self.0.call.standing.release();
+        self.0.call.release();
     }
 }
 
@@ -291,6 +289,6 @@ where
         let Turn { work: Blocked { attempt, cancel }, lent } = self.driver;
         lent.0.check()?;
         let step = blocking::turn(&mut lent.0.call, attempt, &mut self.rules, cancel);
-        lent.0.note(step)
+        lent.0.step(step.break_value().map_or(Turned::Retry, Turned::End))
     }
 }

@@ -1,16 +1,18 @@
 //! The blocking driver.
 
-use super::attempts::Step;
+use std::ops::ControlFlow::{self, Break, Continue};
+
 use super::builder::{Counted, Driver, Retry, Whole};
 use super::cancel::{Cancel, park, sleep, unparker};
 use super::operation::Operation;
 use crate::call::{Call, Next, Source};
 use crate::progress::{Admission, Mode};
-use crate::rules::Rules;
+use crate::rules::{Rules, judge};
 use crate::value::attempt::Attempt;
 use crate::value::cause::Viewer;
 use crate::value::error::{Error, Reason, Stop};
 use crate::value::time::Nanos;
+use crate::value::verdict::Verdict;
 
 /// Blocks until the call may start an attempt.
 #[inline]
@@ -21,9 +23,6 @@ pub(super) fn admit<S: Source, T, E>(
     loop {
         if cancel.is_some_and(Cancel::is_cancelled) {
             return Err(Reason::Cancelled.into());
-        }
-        if let Some(attempt) = call.start_healthy() {
-            return Ok(attempt);
         }
         match call.admit(&unparker) {
             Admission::Go(attempt) => return Ok(attempt),
@@ -42,28 +41,37 @@ fn pause<S: Source, T, E>(call: &Call<S, T, E>, wait: Nanos, cancel: Option<&Can
     }
 }
 
-/// Runs one attempt and the wait after it.
+/// Runs one attempt and the wait after it. It breaks when [`Call::finish`] has the result.
 #[inline]
 pub(super) fn turn<S: Source, T, E>(
     call: &mut Call<S, T, E>,
     run: impl FnOnce(Attempt) -> Result<T, E>,
     rules: &mut impl Rules<T, E>,
     cancel: Option<&Cancel>,
-) -> Result<Step<T>, Error<E>> {
-    let attempt = match admit(call, cancel) {
-        Ok(attempt) => attempt,
-        Err(stop) => return call.give_up(stop).map(Step::Done),
+) -> ControlFlow<Option<Stop>> {
+    let result = match admit(call, cancel) {
+        Ok(attempt) => run(attempt),
+        Err(stop) => return Break(Some(stop)),
     };
-    let result = run(attempt);
+    let verdict = judge(rules, &result);
+    rest(call, result, verdict, rules, cancel)
+}
+
+/// Settles an attempt, and waits if another follows.
+#[inline]
+fn rest<S: Source, T, E>(
+    call: &mut Call<S, T, E>,
+    result: Result<T, E>,
+    verdict: Verdict,
+    rules: &mut impl Rules<T, E>,
+    cancel: Option<&Cancel>,
+) -> ControlFlow<Option<Stop>> {
     let cancelled = || cancel.is_some_and(Cancel::is_cancelled);
-    match call.settle(result, rules, cancelled) {
-        Next::End(result) => return result.map(Step::Done),
+    match call.settle(result, verdict, rules, cancelled()) {
+        Next::End(stop) => return Break(stop),
         Next::Pause(wait) => pause(call, wait, cancel),
     }
-    if cancelled() {
-        return call.give_up(Reason::Cancelled.into()).map(Step::Done);
-    }
-    Ok(Step::Retry)
+    if cancelled() { Break(Some(Reason::Cancelled.into())) } else { Continue(()) }
 }
 
 /// The driver of a blocking call under `S`, of an operation `Op`.
@@ -103,7 +111,25 @@ where
     /// Runs the call on this thread, which sleeps between attempts.
     #[inline]
     pub fn call(mut self) -> Result<T, Error<E>> {
-        self.run()
+        let Blocking { call, operation, cancel } = &mut self.driver;
+        let easy = if cancel.is_none() { call.start_easily() } else { None };
+        let Some(attempt) = easy else { return self.go_on(None) };
+        let result = operation.start(attempt);
+        let verdict = judge(&mut self.rules, &result);
+        match result {
+            Ok(value) if verdict.failure.is_none() && call.succeeds_easily() => Ok(value),
+            result => self.go_on(Some((result, verdict))),
+        }
+    }
+
+    /// Takes the call by value, so that an easy success never has to build it in memory.
+    #[inline(never)]
+    fn go_on(mut self, first: Option<(Result<T, E>, Verdict)>) -> Result<T, Error<E>> {
+        let Blocking { call, cancel, .. } = &mut self.driver;
+        match first.map(|(result, verdict)| rest(call, result, verdict, &mut self.rules, *cancel)) {
+            Some(Break(stop)) => call.finish(stop),
+            _ => self.run(),
+        }
     }
 
     #[inline]
@@ -111,8 +137,8 @@ where
         let Blocking { call, operation, cancel } = &mut self.driver;
         loop {
             let run = |attempt| operation.start(attempt);
-            if let Step::Done(value) = turn(call, run, &mut self.rules, *cancel)? {
-                return Ok(value);
+            if let Break(stop) = turn(call, run, &mut self.rules, *cancel) {
+                return call.finish(stop);
             }
         }
     }
@@ -127,6 +153,6 @@ where
     /// Runs the call on this thread, which sleeps between attempts.
     pub fn call(mut self) -> Result<(T, u32), Error<E>> {
         let value = self.call.run()?;
-        Ok((value, self.call.driver.call.standing.progress.attempts))
+        Ok((value, self.call.driver.call.attempts()))
     }
 }

@@ -1,22 +1,21 @@
 //! The async driver.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::attempts::Step;
 use super::builder::{Counted, Driver, Retry, Whole};
 use super::operation::Operation;
+use super::waiting::Waiting;
 use crate::call::{Call, Next, Source};
-use crate::platform::Timer;
 use crate::policy::Settings;
-use crate::progress::{Admission, Mode};
+use crate::progress::Mode;
 use crate::rules::{Rules, judge};
 use crate::value::attempt::Attempt;
 use crate::value::cause::Viewer;
 use crate::value::error::{Error, Stop};
-use crate::value::time::{NEVER, Nanos};
 use crate::value::verdict::Verdict;
 
 pub(super) type Judged<T, E> = (Result<T, E>, Verdict);
@@ -65,129 +64,93 @@ where
 }
 
 pin_project! {
-    /// Waits until a call may start an attempt.
-    pub(super) struct Waiting {
-        #[pin]
-        timer: Timer,
-        pausing: bool,
-    }
-}
-
-impl Waiting {
-    #[inline]
-    pub(super) fn new() -> Self {
-        Self { timer: Timer::Idle, pausing: false }
-    }
-
-    #[inline]
-    fn pause<S: Source, T, E>(self: Pin<&mut Self>, call: &Call<S, T, E>, wait: Nanos) {
-        let this = self.project();
-        *this.pausing = true;
-        this.timer.start(call.settings().env.skip(wait));
-    }
-
-    #[inline]
-    fn poll_pause(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let mut this = self.project();
-        if *this.pausing {
-            ready!(this.timer.as_mut().poll(cx));
-            *this.pausing = false;
-            this.timer.stop();
-        }
-        Poll::Ready(())
-    }
-
-    pub(super) fn poll_admit<S: Source, T, E>(
-        mut self: Pin<&mut Self>,
-        call: &mut Call<S, T, E>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<Attempt, Stop>> {
-        loop {
-            ready!(self.as_mut().poll_pause(cx));
-            let admission = call.admit(&|| cx.waker().clone());
-            let mut timer = self.as_mut().project().timer;
-            timer.as_mut().stop();
-            match admission {
-                Admission::Go(attempt) => return Poll::Ready(Ok(attempt)),
-                Admission::Stop(stop) => return Poll::Ready(Err(stop)),
-                Admission::Pause(wait) => self.as_mut().pause(call, wait),
-                Admission::Queue(wait) => {
-                    timer.as_mut().start(wait);
-                    ready!(timer.poll(cx));
-                }
-            }
-        }
-    }
-}
-
-pin_project! {
     /// Runs one attempt and the wait after it.
     pub(super) struct Runner<Fut> {
         #[pin]
         attempt: Option<Fut>,
         #[pin]
         waiting: Waiting,
-        resting: bool,
     }
 }
 
 impl<Fut> Runner<Fut> {
     #[inline]
     pub(super) fn new() -> Self {
-        Self { attempt: None, waiting: Waiting::new(), resting: false }
+        Self { attempt: None, waiting: Waiting::new() }
     }
 
-    #[inline]
+    /// Only the way to an easy success is inlined. The rest is out of line, and returns
+    /// little, so that such a success need not pass through memory.
+    #[inline(always)]
     pub(super) fn poll_turn<S: Source, W: Work<Fut, T, E>, T, E>(
         self: Pin<&mut Self>,
         call: &mut Call<S, T, E>,
         work: &mut W,
         rules: &mut impl Rules<T, E>,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<Step<T>, Error<E>>> {
+    ) -> Poll<Turned<T>> {
         let mut this = self.project();
-        if this.attempt.is_none() && !*this.resting {
-            let attempt = match call.start_healthy() {
+        if this.attempt.is_none() {
+            let attempt = match call.start_easily() {
                 Some(attempt) => attempt,
+                None if this.waiting.is_resting() => {
+                    return this.waiting.poll_pause(cx).map(|()| Turned::Retry);
+                }
                 None => match ready!(this.waiting.as_mut().poll_admit(call, cx)) {
                     Ok(attempt) => attempt,
-                    Err(stop) => return Poll::Ready(call.give_up(stop).map(Step::Done)),
+                    Err(stop) => return Poll::Ready(Turned::End(Some(stop))),
                 },
             };
             this.attempt.set(Some(work.start(attempt)));
         }
-        if let Some(mut attempt) = this.attempt.as_mut().as_pin_mut() {
-            let mut timer = this.waiting.as_mut().project().timer;
-            let result = match work.poll(attempt.as_mut(), call.settings(), rules, cx) {
-                Poll::Ready(result) => Some(result),
-                Poll::Pending => {
-                    // Armed only now, so that a result that is ready at once costs no timer.
-                    if timer.is_idle() {
-                        match call.attempt_limit() {
-                            NEVER => return Poll::Pending,
-                            limit => timer.as_mut().start(limit),
-                        }
-                    }
-                    ready!(timer.as_mut().poll(cx));
-                    W::salvage(attempt)
-                }
-            };
-            this.attempt.set(None);
-            timer.stop();
-            let next = match result {
-                Some((result, verdict)) => call.settle_judged(result, verdict, rules, || false),
-                None => call.settle_cut(rules),
-            };
-            match next {
-                Next::End(result) => return Poll::Ready(result.map(Step::Done)),
-                Next::Pause(wait) => this.waiting.as_mut().pause(call, wait),
+        let mut attempt = this.attempt.as_mut().as_pin_mut().expect("it was just set");
+        let judged = match work.poll(attempt.as_mut(), call.settings(), rules, cx) {
+            Poll::Ready(judged) => Some(judged),
+            Poll::Pending => {
+                ready!(this.waiting.as_mut().poll_limit(call, cx));
+                W::salvage(attempt)
             }
-            *this.resting = true;
+        };
+        this.attempt.set(None);
+        this.waiting.as_mut().stop();
+        match judged {
+            Some((Ok(value), verdict)) if verdict.failure.is_none() && call.succeeds_easily() => {
+                Poll::Ready(Turned::Easy(value))
+            }
+            judged => settle(this.waiting, call, judged, rules, cx)
+                .map(|flow| flow.break_value().map_or(Turned::Retry, Turned::End)),
         }
-        ready!(this.waiting.poll_pause(cx));
-        *this.resting = false;
-        Poll::Ready(Ok(Step::Retry))
     }
+}
+
+/// Settles an attempt, which was cut off if there is no result, and starts the wait after it.
+#[inline(never)]
+fn settle<S: Source, T, E>(
+    mut waiting: Pin<&mut Waiting>,
+    call: &mut Call<S, T, E>,
+    judged: Option<Judged<T, E>>,
+    rules: &mut impl Rules<T, E>,
+    cx: &mut Context<'_>,
+) -> Poll<ControlFlow<Option<Stop>>> {
+    let next = match judged {
+        Some((result, verdict)) => call.settle(result, verdict, rules, false),
+        None => call.settle_cut(rules),
+    };
+    match next {
+        Next::End(stop) => Poll::Ready(Break(stop)),
+        Next::Pause(wait) => {
+            waiting.as_mut().rest(call, wait);
+            waiting.poll_pause(cx).map(Continue)
+        }
+    }
+}
+
+/// How a turn ended.
+pub(super) enum Turned<T> {
+    Easy(T),
+    /// [`Call::finish`] has the result.
+    End(Option<Stop>),
+    Retry,
 }
 
 pin_project! {
@@ -235,8 +198,10 @@ where
         loop {
             let turn =
                 driver.runner.as_mut().poll_turn(driver.call, driver.operation, this.rules, cx);
-            if let Step::Done(value) = ready!(turn)? {
-                return Poll::Ready(Ok(value));
+            match ready!(turn) {
+                Turned::Easy(value) => return Poll::Ready(Ok(value)),
+                Turned::End(stop) => return Poll::Ready(driver.call.finish(stop)),
+                Turned::Retry => {}
             }
         }
     }
@@ -251,6 +216,6 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut retry = self.project().call;
         let value = ready!(retry.as_mut().poll(cx))?;
-        Poll::Ready(Ok((value, retry.driver.call.standing.progress.attempts)))
+        Poll::Ready(Ok((value, retry.driver.call.attempts())))
     }
 }

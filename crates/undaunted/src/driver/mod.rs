@@ -10,6 +10,7 @@ mod future;
 mod operation;
 mod race;
 mod start;
+mod waiting;
 
 pub use around::{Around, Protected};
 pub use attempts::{Attempts, Step, Turn};

@@ -253,6 +253,11 @@ impl Breaker {
         self.0.summary() & CLOSED != 0
     }
 
+    #[inline]
+    pub(crate) fn is_clean(&self) -> bool {
+        self.0.summary() & CLEAN != 0
+    }
+
     /// Whether forgetting the circuit would let calls through. It causes no event.
     pub(crate) fn is_protecting(&self) -> bool {
         !self.is_closed() && self.0.update(|circuit, _, at| !circuit.is_stale(at))
@@ -300,7 +305,7 @@ impl Breaker {
     #[inline]
     pub(crate) fn record(&self, pass: Pass, sent_at: Nanos, evidence: Evidence) {
         let failed = matches!(evidence, Evidence::Failure | Evidence::Timeout);
-        if failed || self.0.summary() & CLEAN == 0 {
+        if failed || !self.is_clean() {
             self.record_locked(pass, sent_at, evidence);
         }
     }
