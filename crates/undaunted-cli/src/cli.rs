@@ -1,0 +1,44 @@
+//! The command line. Help, completions and the manual all come from this one definition.
+
+use clap::{Parser, Subcommand};
+
+use crate::{exit, explain, manual, run};
+
+/// Retries, backoff and circuit breaking for any command
+#[derive(Parser)]
+#[command(name = "undaunted", version, args_override_self = true, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  undaunted run --attempts 5 --timeout 30s -- apt-get update
+  undaunted explain --attempts 6 --delay 1s --max-delay 30s";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a command, and retry it if it fails
+    Run(run::Args),
+    /// Show the waits that a policy would make, and its worst case
+    Explain(explain::Args),
+    /// Print a completion script for a shell
+    Completions(manual::CompletionsArgs),
+    /// Print or install the manual pages
+    Man(manual::ManArgs),
+}
+
+/// Exits after `--help`, `--version` or a bad flag.
+pub fn parse() -> Command {
+    Cli::try_parse().map(|cli| cli.command).unwrap_or_else(|error| {
+        _ = error.print();
+        // Clap's own code, 2, could be taken for the command's.
+        std::process::exit(if error.use_stderr() { exit::OWN_FAILURE } else { 0 })
+    })
+}
+
+#[test]
+fn the_definition_is_consistent() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+}

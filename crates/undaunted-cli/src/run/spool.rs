@@ -1,0 +1,66 @@
+//! Bytes kept for later, in flat memory.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+
+/// How much is moved in one read or write.
+pub const CHUNK: usize = 128 << 10;
+/// Below this a spool needs no temporary directory at all.
+const IN_MEMORY: usize = 1 << 20;
+
+/// An append-only store: memory at first, then a private file that has no name.
+#[derive(Default)]
+pub struct Spool {
+    head: Vec<u8>,
+    tail: Option<File>,
+    len: u64,
+}
+
+impl Spool {
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.tail.is_none() && self.head.len() + bytes.len() <= IN_MEMORY {
+            self.head.extend_from_slice(bytes);
+        } else {
+            self.spill(bytes).map_err(|error| {
+                let dir = std::env::temp_dir();
+                io::Error::other(format!("temporary file in {}: {error}", dir.display()))
+            })?;
+        }
+        self.len += bytes.len() as u64;
+        Ok(())
+    }
+
+    fn spill(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let file = match &mut self.tail {
+            Some(file) => file,
+            none => none.insert(tempfile::tempfile()?),
+        };
+        file.seek(SeekFrom::End(0))?;
+        file.write_all(bytes)
+    }
+
+    /// Some of the bytes from `offset` on, and none only at the end.
+    pub fn read_at<'a>(&'a self, offset: u64, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
+        match (self.tail.as_ref(), offset.checked_sub(self.head.len() as u64)) {
+            (Some(mut file), Some(offset)) => {
+                file.seek(SeekFrom::Start(offset))?;
+                let count = file.read(buffer)?;
+                Ok(&buffer[..count])
+            }
+            _ => Ok(&self.head[offset as usize..]),
+        }
+    }
+
+    pub fn copy_to(&self, to: &mut impl Write) -> io::Result<()> {
+        to.write_all(&self.head)?;
+        if let Some(mut file) = self.tail.as_ref() {
+            file.rewind()?;
+            io::copy(&mut io::BufReader::with_capacity(CHUNK, file), to)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,28 @@
+//! Unix: signals, process trees, pipes and the terminal.
+
+mod family;
+mod feed;
+mod pumps;
+mod signals;
+mod streams;
+mod supervisor;
+mod terminal;
+
+use std::ffi::OsStr;
+use std::process::Command;
+
+pub use feed::Recording;
+pub use signals::die_by;
+pub use streams::{
+    Patient, duplicate, position, reader_is_gone, relay_after_exit, stdout_is_discarded,
+    stdout_is_stderr,
+};
+pub use supervisor::Supervisor;
+pub use terminal::in_foreground;
+
+/// A command that runs `line` in the system's shell.
+pub fn shell(line: &OsStr) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.arg("-c").arg(line);
+    command
+}

@@ -1,0 +1,14 @@
+//! Tests of the real binary. They drive it through `sh`, as its users do.
+#![cfg(unix)]
+
+mod conditions;
+mod config;
+mod exit_codes;
+mod explain;
+mod input;
+mod output;
+mod sandbox;
+mod signals;
+mod terminal;
+mod time;
+mod watching;
