@@ -31,8 +31,7 @@ impl Source for Policy {
 impl Source for Breaker {
     #[inline]
     fn plan(&self) -> Plan<'_> {
-        static ONCE: Settings = Settings::with_attempts(1);
-        Plan { settings: &ONCE, breaker: Some(self) }
+        Plan { settings: const { &Settings::with_attempts(1) }, breaker: Some(self) }
     }
 }
 
@@ -191,10 +190,17 @@ impl<S: Source, T, E> Call<S, T, E> {
     /// Starts a first attempt, if that takes no clock and no lock.
     #[inline]
     pub(crate) fn start_easily(&mut self) -> Option<Attempt> {
-        let Phase::New(mode) = self.standing.phase else { return None };
-        let pass = self.source().plan().easy_pass()?;
-        self.standing.phase = Phase::Easy(mode, pass);
-        Some(Attempt { number: 1, time_left: self.settings().attempt_timeout })
+        let Phase::New(_) = self.standing.phase else { return None };
+        self.took(self.source().plan().easy_pass()?);
+        Some(self.source().plan().first_attempt())
+    }
+
+    /// A new call has started its first attempt on an easy pass.
+    #[inline]
+    pub(crate) fn took(&mut self, pass: Pass) {
+        if let Phase::New(mode) = self.standing.phase {
+            self.standing.phase = Phase::Easy(mode, pass);
+        }
     }
 
     /// Whether a success now ends the call with nothing to record or report.
@@ -284,21 +290,28 @@ impl<S: Source, T, E> Call<S, T, E> {
     }
 
     /// The result of a call that succeeded, or that `stop` ended.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish(&mut self, stop: Option<Stop>) -> Result<T, Error<E>> {
-        if let Some(Stop { reason, .. }) = stop {
-            self.release();
-            self.settings()
-                .observers()
-                .emit(|| Event::GiveUp { reason, attempts: self.attempts() });
+        if let Some(stop) = stop
+            && let Some(error) = self.give_up(stop)
+        {
+            return Err(error);
         }
-        match (self.last.take(), stop) {
-            (Some(Ok(value)), _) if stop.is_none_or(|stop| stop.reason != Reason::Cancelled) => {
-                Ok(value)
-            }
-            (last, Some(stop)) => Err(self.error(stop, last.and_then(Result::err))),
-            (_, None) => unreachable!("a success leaves its value"),
+        let Some(Ok(value)) = self.last.take() else { unreachable!("the value was kept") };
+        Ok(value)
+    }
+
+    /// Returns the error, unless the caller is to get the last value instead.
+    #[inline(never)]
+    fn give_up(&mut self, stop: Stop) -> Option<Error<E>> {
+        self.release();
+        let Stop { reason, .. } = stop;
+        self.settings().observers().emit(|| Event::GiveUp { reason, attempts: self.attempts() });
+        if matches!(self.last, Some(Ok(_))) && reason != Reason::Cancelled {
+            return None;
         }
+        let last = self.last.take().and_then(Result::err);
+        Some(self.error(stop, last))
     }
 
     #[inline]

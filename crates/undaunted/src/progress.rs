@@ -36,6 +36,11 @@ impl Plan<'_> {
         }
     }
 
+    #[inline]
+    pub(crate) fn first_attempt(self) -> Attempt {
+        Attempt { number: 1, time_left: self.settings.attempt_timeout }
+    }
+
     /// Whether a first-try success would change nothing in the guard.
     #[inline]
     pub(crate) fn ignores_success(self) -> bool {

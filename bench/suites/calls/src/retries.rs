@@ -7,7 +7,7 @@ use tokio_retry::strategy::{ExponentialBackoff, FixedInterval, jitter};
 use undaunted::{Backoff, Policy, Step, TestClock};
 
 use crate::table::row;
-use crate::work::{blocking, fails_once, fails_once_async, outcome, ready, spawned};
+use crate::work::{blocking, fails_once, fails_once_async, outcome, poll_to_end, ready, spawned};
 
 pub fn tokio_retry_waits() -> impl Iterator<Item = Duration> {
     ExponentialBackoff::from_millis(10).map(jitter).take(4)
@@ -87,11 +87,11 @@ fn one_retry() {
     );
     let no_sleep = move |delay| std::future::ready(observe(delay));
     row(
-        "one async retry with jitter, sleep stubbed out",
+        "one async retry with jitter, sleep and executor stubbed out",
         1,
         &[
-            ("", spawned!(skipping.retry(fails_once_async()).await)),
-            ("backon", spawned!(fails_once_async().retry(jittered).sleep(no_sleep).await)),
+            ("", blocking!(poll_to_end(skipping.retry(fails_once_async())))),
+            ("backon", blocking!(poll_to_end(fails_once_async().retry(jittered).sleep(no_sleep)))),
         ],
     );
 

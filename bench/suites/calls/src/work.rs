@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 use std::io;
-use std::task::Poll;
+use std::task::{Context, Poll, Waker};
 
 #[inline]
 pub fn outcome(succeeds: bool) -> io::Result<u64> {
@@ -39,6 +39,16 @@ pub fn fails_once() -> impl FnMut() -> io::Result<u64> {
 pub fn fails_once_async() -> impl FnMut() -> std::future::Ready<io::Result<u64>> {
     let mut operation = fails_once();
     move || std::future::ready(operation())
+}
+
+#[inline]
+pub fn poll_to_end<Fut: Future>(future: Fut) -> Fut::Output {
+    let mut future = std::pin::pin!(future);
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            return output;
+        }
+    }
 }
 
 pub fn runtime() -> tokio::runtime::Runtime {

@@ -106,7 +106,7 @@ impl<'b, S: Source, Op, T, E, R> Protected<'b, Called<()>> for Retry<Blocking<'_
     type Call = Around<'b, Self, T, E>;
 
     fn behind(self, breaker: &'b Breaker) -> Self::Call {
-        Around::new(breaker, true, self.driver.call.viewer, self)
+        Around::new(breaker, true, self.driver.viewer, self)
     }
 }
 
@@ -160,13 +160,14 @@ where
 {
     /// Runs the call on this thread.
     pub fn call(mut self) -> Result<T, Error<E>> {
-        let inner = &mut self.inner.driver;
-        self.outer.share_deadline(&mut inner.call);
-        if let Err(stop) = blocking::admit(&mut self.outer, inner.cancel) {
-            return inner.call.finish(Some(stop));
+        let Retry { driver, rules } = self.inner;
+        let mut inner = Call::new(driver.source, blocking::MODE, driver.viewer);
+        self.outer.share_deadline(&mut inner);
+        if let Err(stop) = blocking::admit(&mut self.outer, driver.cancel) {
+            return inner.finish(Some(stop));
         }
-        let result = self.inner.run();
-        self.outer.report(self.inner.driver.call.evidence());
+        let result = blocking::run(&mut inner, driver.operation, rules, driver.cancel);
+        self.outer.report(inner.evidence());
         result
     }
 }

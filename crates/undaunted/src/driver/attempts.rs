@@ -154,7 +154,7 @@ impl<'p, T, E> Attempts<'p, T, E> {
         Retry { driver: Turn { lent: Lent(self), work }, rules: () }
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_turn<Fut>(
         &mut self,
         runner: Pin<&mut Runner<Fut>>,
@@ -175,7 +175,7 @@ impl<'p, T, E> Attempts<'p, T, E> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, turned: Turned<T>) -> Result<Step<T>, Error<E>> {
         let (result, stop) = match turned {
             Turned::Retry => return Ok(Step::Retry),
@@ -232,7 +232,7 @@ where
 {
     type Output = Result<Step<T>, Error<E>>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let turn = this.driver.project();
@@ -258,7 +258,7 @@ where
 {
     type Output = Result<Step<T>, Error<E>>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let turn = this.driver.project();

@@ -1,11 +1,13 @@
 //! The blocking driver.
 
+use std::marker::PhantomData;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::builder::{Counted, Driver, Retry, Whole};
 use super::cancel::{Cancel, park, sleep, unparker};
 use super::operation::Operation;
 use crate::call::{Call, Next, Source};
+use crate::machine::Pass;
 use crate::progress::{Admission, Mode};
 use crate::rules::{Rules, judge};
 use crate::value::attempt::Attempt;
@@ -74,18 +76,37 @@ fn rest<S: Source, T, E>(
     if cancelled() { Break(Some(Reason::Cancelled.into())) } else { Continue(()) }
 }
 
-/// The driver of a blocking call under `S`, of an operation `Op`.
-pub struct Blocking<'c, S: Source, Op, T, E> {
-    pub(super) call: Call<S, T, E>,
-    operation: Op,
-    pub(super) cancel: Option<&'c Cancel>,
+/// Runs turns until the call ends.
+#[inline]
+pub(super) fn run<S: Source, T, E>(
+    call: &mut Call<S, T, E>,
+    mut operation: impl Operation<Output = Result<T, E>>,
+    mut rules: impl Rules<T, E>,
+    cancel: Option<&Cancel>,
+) -> Result<T, Error<E>> {
+    loop {
+        if let Break(stop) = turn(call, |attempt| operation.start(attempt), &mut rules, cancel) {
+            return call.finish(stop);
+        }
+    }
 }
+
+/// The driver of a blocking call under `S`, of an operation `Op`.
+pub struct Blocking<'c, S, Op, T, E> {
+    pub(super) source: S,
+    pub(super) viewer: Viewer<E>,
+    pub(super) operation: Op,
+    pub(super) cancel: Option<&'c Cancel>,
+    value: PhantomData<fn() -> T>,
+}
+
+pub(super) const MODE: Mode = Mode { blocking: true, looped: false };
 
 impl<S: Source, Op, T, E> Blocking<'_, S, Op, T, E> {
     #[inline]
     pub(super) fn retry(source: S, operation: Op, viewer: Viewer<E>) -> Retry<Self> {
-        let call = Call::new(source, Mode { blocking: true, looped: false }, viewer);
-        Retry { driver: Self { call, operation, cancel: None }, rules: () }
+        let driver = Self { source, viewer, operation, cancel: None, value: PhantomData };
+        Retry { driver, rules: () }
     }
 }
 
@@ -109,39 +130,46 @@ where
     }
 
     /// Runs the call on this thread, which sleeps between attempts.
-    #[inline]
-    pub fn call(mut self) -> Result<T, Error<E>> {
-        let Blocking { call, operation, cancel } = &mut self.driver;
-        let easy = if cancel.is_none() { call.start_easily() } else { None };
-        let Some(attempt) = easy else { return self.go_on(None) };
-        let result = operation.start(attempt);
-        let verdict = judge(&mut self.rules, &result);
-        match result {
-            Ok(value) if verdict.failure.is_none() && call.succeeds_easily() => Ok(value),
-            result => self.go_on(Some((result, verdict))),
-        }
-    }
-
-    /// Takes the call by value, so that an easy success never has to build it in memory.
-    #[inline(never)]
-    fn go_on(mut self, first: Option<(Result<T, E>, Verdict)>) -> Result<T, Error<E>> {
-        let Blocking { call, cancel, .. } = &mut self.driver;
-        match first.map(|(result, verdict)| rest(call, result, verdict, &mut self.rules, *cancel)) {
-            Some(Break(stop)) => call.finish(stop),
-            _ => self.run(),
-        }
-    }
-
-    #[inline]
-    pub(super) fn run(&mut self) -> Result<T, Error<E>> {
-        let Blocking { call, operation, cancel } = &mut self.driver;
-        loop {
-            let run = |attempt| operation.start(attempt);
-            if let Break(stop) = turn(call, run, &mut self.rules, *cancel) {
-                return call.finish(stop);
+    #[inline(always)]
+    pub fn call(self) -> Result<T, Error<E>> {
+        let Retry { driver: Blocking { source, viewer, mut operation, cancel, .. }, mut rules } =
+            self;
+        let plan = source.plan();
+        let first = match plan.easy_pass().filter(|_| cancel.is_none()) {
+            None => None,
+            Some(pass) => {
+                let result = operation.start(plan.first_attempt());
+                let verdict = judge(&mut rules, &result);
+                match result {
+                    Ok(value) if verdict.failure.is_none() && plan.ignores_success() => {
+                        return Ok(value);
+                    }
+                    result => Some((pass, result, verdict)),
+                }
             }
+        };
+        go_on(source, viewer, operation, rules, cancel, first)
+    }
+}
+
+/// The rest of a call, after a `first` attempt on an easy pass if there was one.
+#[inline(never)]
+fn go_on<S: Source, T, E>(
+    source: S,
+    viewer: Viewer<E>,
+    operation: impl Operation<Output = Result<T, E>>,
+    mut rules: impl Rules<T, E>,
+    cancel: Option<&Cancel>,
+    first: Option<(Pass, Result<T, E>, Verdict)>,
+) -> Result<T, Error<E>> {
+    let mut call = Call::new(source, MODE, viewer);
+    if let Some((pass, result, verdict)) = first {
+        call.took(pass);
+        if let Break(stop) = rest(&mut call, result, verdict, &mut rules, cancel) {
+            return call.finish(stop);
         }
     }
+    run(&mut call, operation, rules, cancel)
 }
 
 impl<S, Op, T, E, R> Counted<Retry<Blocking<'_, S, Op, T, E>, R>>
@@ -151,8 +179,10 @@ where
     R: Rules<T, E>,
 {
     /// Runs the call on this thread, which sleeps between attempts.
-    pub fn call(mut self) -> Result<(T, u32), Error<E>> {
-        let value = self.call.run()?;
-        Ok((value, self.call.driver.call.attempts()))
+    pub fn call(self) -> Result<(T, u32), Error<E>> {
+        let Retry { driver, rules } = self.call;
+        let mut call = Call::new(driver.source, MODE, driver.viewer);
+        let value = run(&mut call, driver.operation, rules, driver.cancel)?;
+        Ok((value, call.attempts()))
     }
 }
