@@ -24,14 +24,14 @@ pub trait Source {
 impl Source for Policy {
     #[inline]
     fn plan(&self) -> Plan<'_> {
-        Plan { settings: &self.0, breaker: self.0.breaker.as_ref() }
+        Plan { settings: &self.0, breaker: self.0.breaker.as_ref(), bare: self.0.bare }
     }
 }
 
 impl Source for Breaker {
     #[inline]
     fn plan(&self) -> Plan<'_> {
-        Plan { settings: const { &Settings::with_attempts(1) }, breaker: Some(self) }
+        Plan { settings: const { &Settings::with_attempts(1) }, breaker: Some(self), bare: false }
     }
 }
 
@@ -49,7 +49,7 @@ pub struct Standard;
 impl Source for Standard {
     #[inline]
     fn plan(&self) -> Plan<'_> {
-        Plan { settings: const { &Settings::standard() }, breaker: None }
+        Plan { settings: const { &Settings::standard() }, breaker: None, bare: true }
     }
 }
 
@@ -75,7 +75,7 @@ struct Standing<S: Source> {
 }
 
 impl<S: Source> Standing<S> {
-    #[inline]
+    #[inline(always)]
     fn tracked(&mut self) -> (Plan<'_>, &mut Progress) {
         match self.phase {
             Phase::New(mode) => self.phase = Phase::Tracked(Progress::new(mode)),
@@ -93,7 +93,7 @@ impl<S: Source> Standing<S> {
         if let Phase::Tracked(progress) = &mut self.phase
             && progress.holds_anything()
         {
-            progress.abandon(self.source.plan());
+            progress.report(self.source.plan(), Evidence::None);
         }
     }
 }
@@ -206,10 +206,10 @@ impl<S: Source, T, E> Call<S, T, E> {
     /// Whether a success now ends the call with nothing to record or report.
     #[inline]
     pub(crate) fn succeeds_easily(&self) -> bool {
-        matches!(self.standing.phase, Phase::Easy(..)) && self.source().plan().ignores_success()
+        matches!(self.standing.phase, Phase::Easy(_, pass) if self.source().plan().ignores_success(pass))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admit(&mut self, waker: &dyn Fn() -> Waker) -> Admission {
         let (plan, progress) = self.standing.tracked();
         progress.admit(plan, waker)
@@ -227,7 +227,7 @@ impl<S: Source, T, E> Call<S, T, E> {
     }
 
     /// An attempt returned `result`, and `rules` judged it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle<R: Rules<T, E>>(
         &mut self,
         result: Result<T, E>,
@@ -266,7 +266,7 @@ impl<S: Source, T, E> Call<S, T, E> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn retry_or_end(&mut self, verdict: Verdict, rules: &mut impl Rules<T, E>) -> Next {
         let (plan, progress) = self.standing.tracked();
         let delay = match progress.after_failure(plan, verdict) {

@@ -21,7 +21,12 @@ use crate::value::verdict::{Evidence, Verdict};
 pub struct Plan<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) breaker: Option<&'a Breaker>,
+    /// Whether there is neither a clock nor a guard to ask.
+    pub(crate) bare: bool,
 }
+
+/// The easy pass of a plan that has no guard.
+const UNGUARDED: Pass = Pass::MAX;
 
 impl Plan<'_> {
     /// The breaker's pass, if a first attempt can start with no clock and no lock.
@@ -29,10 +34,12 @@ impl Plan<'_> {
     /// Such a pass holds no slot, so there is nothing to give back if the attempt is dropped.
     #[inline]
     pub(crate) fn easy_pass(self) -> Option<Pass> {
-        if self.settings.bare || (!self.settings.timed && self.is_at_rest()) {
-            self.breaker.map_or(Some(0), Breaker::free_pass)
-        } else {
+        if self.bare {
+            Some(UNGUARDED)
+        } else if self.settings.timed || !self.is_at_rest() {
             None
+        } else {
+            self.breaker.map_or(Some(0), Breaker::free_pass)
         }
     }
 
@@ -43,8 +50,8 @@ impl Plan<'_> {
 
     /// Whether a first-try success would change nothing in the guard.
     #[inline]
-    pub(crate) fn ignores_success(self) -> bool {
-        (self.settings.bare || self.is_at_rest()) && self.breaker.is_none_or(Breaker::is_clean)
+    pub(crate) fn ignores_success(self, pass: Pass) -> bool {
+        pass == UNGUARDED || (self.is_at_rest() && self.breaker.is_none_or(Breaker::is_clean))
     }
 
     #[inline]
@@ -166,15 +173,15 @@ impl Progress {
     /// A call whose first attempt is running on an [easy pass](Plan::easy_pass).
     #[inline]
     pub(crate) const fn on_easy_pass(mode: Mode, pass: Pass) -> Self {
-        let holding = Holding::Passes;
+        let holding = if pass == UNGUARDED { Holding::Nothing } else { Holding::Passes };
         Self { holding, begun: true, attempts: 1, spent: 1, at_breaker: pass, ..Self::new(mode) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admit(&mut self, plan: Plan<'_>, waker: &dyn Fn() -> Waker) -> Admission {
         let settings = plan.settings;
-        let bare = settings.bare && plan.breaker.is_none() && self.deadline == NEVER;
-        if bare && !self.mode.looped {
+        if plan.bare && self.deadline == NEVER && self.mark == 0 && !self.is_exhausted(settings) {
+            self.begun = true;
             return Admission::Go(self.start(settings, NEVER));
         }
         self.admit_slowly(plan, waker).unwrap_or_else(Admission::Stop)
@@ -321,6 +328,12 @@ impl Progress {
         if evidence != Evidence::None {
             self.evidence = evidence;
         }
+        if self.holds_anything() {
+            self.hand_back(plan, evidence);
+        }
+    }
+
+    fn hand_back(&mut self, plan: Plan<'_>, evidence: Evidence) {
         let settings = plan.settings;
         match std::mem::replace(&mut self.holding, Holding::Nothing) {
             Holding::Nothing => {}
@@ -351,11 +364,6 @@ impl Progress {
     }
 
     #[cold]
-    pub(crate) fn abandon(&mut self, plan: Plan<'_>) {
-        self.report(plan, Evidence::None);
-    }
-
-    #[cold]
     fn leave_line(&self, plan: Plan<'_>, place: Holding) {
         if place == Holding::PlaceAtBreaker {
             return plan.breaker.iter().for_each(|breaker| breaker.leave(self.at_breaker));
@@ -367,7 +375,7 @@ impl Progress {
     }
 
     /// Decides what follows a failed attempt: a wait and a retry, or the end.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn after_failure(
         &mut self,
         plan: Plan<'_>,
@@ -396,7 +404,7 @@ impl Progress {
     }
 
     /// Draws the next wait, unless a rule says that no attempt would follow it.
-    #[inline]
+    #[inline(always)]
     fn plan_wait(&mut self, plan: Plan<'_>, hint: Nanos) -> Result<Nanos, Stop> {
         let settings = plan.settings;
         if self.is_exhausted(settings) {

@@ -86,10 +86,8 @@ impl<'p, T, E> Attempts<'p, T, E> {
     where
         Fut: IntoFuture<Output = Result<T, E>>,
     {
-        self.turn(
-            false,
-            Pending { future: Once::new(attempt.into_future()), runner: Runner::new() },
-        )
+        let future = Once::new(attempt.into_future());
+        self.turn(false, || Pending { future, runner: Runner::new() })
     }
 
     /// As [`run`](Self::run), and races a slow attempt against a second copy, as
@@ -106,7 +104,7 @@ impl<'p, T, E> Attempts<'p, T, E> {
         Fut: Future<Output = Result<T, E>>,
     {
         let hedged = Hedged { hedge, operation: attempt };
-        self.turn(false, Racing { hedged, runner: Runner::new() })
+        self.turn(false, || Racing { hedged, runner: Runner::new() })
     }
 
     /// As [`run`](Self::run), for an attempt that blocks. Finish it with `.call()`.
@@ -115,7 +113,7 @@ impl<'p, T, E> Attempts<'p, T, E> {
     where
         F: FnOnce(Attempt) -> Result<T, E>,
     {
-        self.turn(true, Blocked { attempt, cancel: None })
+        self.turn(true, || Blocked { attempt, cancel: None })
     }
 
     /// The latest error, while the call is still being retried.
@@ -145,13 +143,18 @@ impl<'p, T, E> Attempts<'p, T, E> {
         self
     }
 
-    #[inline]
-    fn turn<W>(&mut self, blocking: bool, work: W) -> Retry<Turn<'_, 'p, W, T, E>> {
+    /// `work` is built last, so that it is built in place and not copied.
+    #[inline(always)]
+    fn turn<W>(
+        &mut self,
+        blocking: bool,
+        work: impl FnOnce() -> W,
+    ) -> Retry<Turn<'_, 'p, W, T, E>> {
         if let Some(Ended::Done) = self.ended {
             self.reset();
         }
         self.call.resume(Mode { blocking, ..MODE });
-        Retry { driver: Turn { lent: Lent(self), work }, rules: () }
+        Retry { driver: Turn { work: work(), lent: Lent(self) }, rules: () }
     }
 
     #[inline(always)]

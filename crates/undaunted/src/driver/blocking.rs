@@ -17,7 +17,7 @@ use crate::value::time::Nanos;
 use crate::value::verdict::Verdict;
 
 /// Blocks until the call may start an attempt.
-#[inline]
+#[inline(always)]
 pub(super) fn admit<S: Source, T, E>(
     call: &mut Call<S, T, E>,
     cancel: Option<&Cancel>,
@@ -35,7 +35,7 @@ pub(super) fn admit<S: Source, T, E>(
     }
 }
 
-#[inline]
+#[inline(always)]
 fn pause<S: Source, T, E>(call: &Call<S, T, E>, wait: Nanos, cancel: Option<&Cancel>) {
     match call.settings().env.skip(wait) {
         0 => {}
@@ -44,7 +44,7 @@ fn pause<S: Source, T, E>(call: &Call<S, T, E>, wait: Nanos, cancel: Option<&Can
 }
 
 /// Runs one attempt and the wait after it. It breaks when [`Call::finish`] has the result.
-#[inline]
+#[inline(always)]
 pub(super) fn turn<S: Source, T, E>(
     call: &mut Call<S, T, E>,
     run: impl FnOnce(Attempt) -> Result<T, E>,
@@ -60,7 +60,7 @@ pub(super) fn turn<S: Source, T, E>(
 }
 
 /// Settles an attempt, and waits if another follows.
-#[inline]
+#[inline(always)]
 fn rest<S: Source, T, E>(
     call: &mut Call<S, T, E>,
     result: Result<T, E>,
@@ -77,7 +77,7 @@ fn rest<S: Source, T, E>(
 }
 
 /// Runs turns until the call ends.
-#[inline]
+#[inline(always)]
 pub(super) fn run<S: Source, T, E>(
     call: &mut Call<S, T, E>,
     mut operation: impl Operation<Output = Result<T, E>>,
@@ -141,7 +141,7 @@ where
                 let result = operation.start(plan.first_attempt());
                 let verdict = judge(&mut rules, &result);
                 match result {
-                    Ok(value) if verdict.failure.is_none() && plan.ignores_success() => {
+                    Ok(value) if verdict.failure.is_none() && plan.ignores_success(pass) => {
                         return Ok(value);
                     }
                     result => Some((pass, result, verdict)),
