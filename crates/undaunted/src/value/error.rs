@@ -118,6 +118,12 @@ impl<E> Error<E> {
         finite(self.retry_after)
     }
 
+    /// Whether the attempt timeout or the deadline cut the last attempt off, so that
+    /// [`last`](Self::last) is the error of an earlier one.
+    pub fn was_cut_off(&self) -> bool {
+        self.silent_failure == Some(FailureKind::TimedOut)
+    }
+
     fn write_rule(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.attempts {
             0 => f.write_str("not attempted")?,
