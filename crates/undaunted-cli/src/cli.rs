@@ -17,7 +17,9 @@ Examples:
   undaunted run --attempts 5 --timeout 30s -- apt-get update
   undaunted explain --attempts 6 --delay 1s --max-delay 30s";
 
+// Deferred, so that start-up builds the flags of one subcommand only.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run a command, and retry it if it fails
     Run(run::Args),
@@ -40,5 +42,12 @@ pub fn parse() -> Command {
 
 #[test]
 fn the_definition_is_consistent() {
-    <Cli as clap::CommandFactory>::command().debug_assert();
+    let abouts = |root: &clap::Command| -> Vec<_> {
+        root.get_subcommands().map(|command| command.get_about().cloned()).collect()
+    };
+    let mut root = <Cli as clap::CommandFactory>::command().disable_help_subcommand(true);
+    let declared = abouts(&root);
+    root.build();
+    assert_eq!(abouts(&root), declared, "an `Args` struct's doc comment replaced a summary");
+    root.debug_assert();
 }

@@ -63,9 +63,16 @@ impl Tap {
         Self { pipe: Some(pipe), destination, held, retry, stop }
     }
 
-    #[cfg_attr(not(unix), expect(dead_code))]
+    #[cfg(unix)]
     pub fn is_live(&self) -> bool {
         self.held.is_none()
+    }
+
+    /// Takes what is waiting in the pipe without reading it, if no pattern needs to see it.
+    #[cfg(unix)]
+    pub fn accept_unseen(&mut self) -> Option<usize> {
+        let spool = self.held.as_mut().filter(|_| self.retry.is_none() && self.stop.is_none())?;
+        spool.append_direct(self.pipe.as_ref()?)
     }
 
     /// Takes what a read of the pipe gave; no bytes means the end.
@@ -104,7 +111,7 @@ impl Taps {
             tap.pipe = None;
             if let (Some(spool), Ok(stderr)) = (&tap.held, sys::duplicate(io::stderr())) {
                 // This copy is only a diagnostic, and there is nowhere to report its loss.
-                _ = spool.copy_to(&mut Patient(&stderr));
+                _ = spool.copy_to(&stderr);
             }
         }
     }
@@ -113,7 +120,7 @@ impl Taps {
     pub fn deliver(self) -> io::Result<()> {
         for tap in self.0 {
             if let Some(spool) = &tap.held {
-                spool.copy_to(&mut Patient(&tap.destination))?;
+                spool.copy_to(&tap.destination)?;
             }
             if let Some(pipe) = tap.pipe {
                 sys::relay_after_exit(pipe, tap.destination)?;

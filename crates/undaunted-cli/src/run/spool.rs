@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
+use crate::sys;
+
 /// How much is moved in one read or write.
 pub const CHUNK: usize = 128 << 10;
 /// Below this a spool needs no temporary directory at all.
@@ -55,11 +57,32 @@ impl Spool {
         }
     }
 
-    pub fn copy_to(&self, to: &mut impl Write) -> io::Result<()> {
-        to.write_all(&self.head)?;
-        if let Some(mut file) = self.tail.as_ref() {
-            file.rewind()?;
-            io::copy(&mut io::BufReader::with_capacity(CHUNK, file), to)?;
+    /// Appends what is waiting in `pipe` without passing it through memory, if that is possible.
+    #[cfg(unix)]
+    pub fn append_direct(&mut self, pipe: impl std::os::fd::AsFd) -> Option<usize> {
+        let count = sys::splice_in(pipe, self.tail.as_ref()?, self.len - self.head.len() as u64)?;
+        self.len += count as u64;
+        Some(count)
+    }
+
+    /// Sends bytes from `offset` on without passing them through memory, if that is possible.
+    pub fn send_direct(&self, offset: u64, to: &File) -> Option<usize> {
+        sys::send_file(self.tail.as_ref()?, offset.checked_sub(self.head.len() as u64)?, to)
+    }
+
+    pub fn copy_to(&self, to: &File) -> io::Result<()> {
+        let (mut sent, mut buffer) = (0, Vec::new());
+        while sent < self.len {
+            sent += match self.send_direct(sent, to) {
+                Some(count) => count,
+                None => {
+                    buffer.resize(if self.tail.is_some() { CHUNK } else { 0 }, 0);
+                    match sys::Patient(to).write(self.read_at(sent, &mut buffer)?)? {
+                        0 => return Err(io::ErrorKind::WriteZero.into()),
+                        count => count,
+                    }
+                }
+            } as u64;
         }
         Ok(())
     }

@@ -196,6 +196,10 @@ pub fn relay_after_exit(mut pipe: PipeReader, mut destination: File) -> io::Resu
     io::copy(&mut pipe, &mut destination).map(drop)
 }
 
+pub fn send_file(_: &File, _: u64, _: &File) -> Option<usize> {
+    None
+}
+
 pub fn die_by(signal: i32) -> ! {
     std::process::exit(Exit::Signal(signal).code())
 }

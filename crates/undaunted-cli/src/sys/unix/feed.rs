@@ -6,7 +6,8 @@
 //! the `while read` loop around us.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, PipeWriter, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
@@ -40,7 +41,7 @@ impl Recording {
 
 pub struct Feed<'a> {
     recording: &'a mut Recording,
-    pipe: Option<PipeWriter>,
+    pipe: Option<File>,
     /// How much of the recording has gone into the pipe.
     sent: u64,
     /// How much is in the pipe and still in the source too.
@@ -53,7 +54,7 @@ impl<'a> Feed<'a> {
     pub fn new(Supply { recording, pipe }: Supply<'a>) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&pipe, true)?;
         resize_pipe(&pipe, PAGE);
-        let pipe = Some(pipe);
+        let pipe = Some(OwnedFd::from(pipe).into());
         Ok(Self { recording, pipe, sent: 0, lent: 0, lending: true, awaiting_source: false })
     }
 
@@ -112,6 +113,10 @@ impl<'a> Feed<'a> {
             self.stop_lending();
         }
         let Some(pipe) = &mut self.pipe else { return Ok(()) };
+        if let Some(count) = self.recording.taken.send_direct(self.sent, pipe) {
+            self.sent += count as u64;
+            return Ok(());
+        }
         match self.recording.taken.read_at(self.sent, buffer)? {
             [] if self.recording.ended => self.pipe = None,
             [] => self.awaiting_source = true,
@@ -128,7 +133,10 @@ impl<'a> Feed<'a> {
             }
             return Ok(());
         }
-        self.recording.take(buffer).map(drop)
+        match self.recording.taken.append_direct(&self.recording.source) {
+            Some(_) => Ok(()),
+            None => self.recording.take(buffer).map(drop),
+        }
     }
 
     fn stop_lending(&mut self) {
@@ -140,7 +148,7 @@ impl<'a> Feed<'a> {
 
 /// Copies up to a page into `pipe` without consuming it, if the source allows that.
 #[cfg(target_os = "linux")]
-fn lend(source: &File, mut pipe: &PipeWriter, page: &mut [u8]) -> io::Result<Option<usize>> {
+fn lend(source: &File, mut pipe: &File, page: &mut [u8]) -> io::Result<Option<usize>> {
     use rustix::io::Errno;
     use rustix::net::{RecvFlags, recv};
     use rustix::pipe::{SpliceFlags, tee};
@@ -156,6 +164,6 @@ fn lend(source: &File, mut pipe: &PipeWriter, page: &mut [u8]) -> io::Result<Opt
 }
 
 #[cfg(not(target_os = "linux"))]
-fn lend(_: &File, _: &PipeWriter, _: &mut [u8]) -> io::Result<Option<usize>> {
+fn lend(_: &File, _: &File, _: &mut [u8]) -> io::Result<Option<usize>> {
     Ok(None)
 }

@@ -14,8 +14,8 @@ use std::process::Command;
 pub use feed::Recording;
 pub use signals::die_by;
 pub use streams::{
-    Patient, duplicate, position, reader_is_gone, relay_after_exit, stdout_is_discarded,
-    stdout_is_stderr,
+    Patient, duplicate, position, reader_is_gone, relay_after_exit, send_file, splice_in,
+    stdout_is_discarded, stdout_is_stderr,
 };
 pub use supervisor::Supervisor;
 pub use terminal::in_foreground;

@@ -64,6 +64,28 @@ pub(super) fn resize_pipe(pipe: impl AsFd, bytes: usize) {
     let _ = (pipe, bytes);
 }
 
+/// Moves bytes from a pipe into a file inside the kernel. `None` leaves it to a plain read
+/// and write, which also find the end or the error.
+pub fn splice_in(pipe: impl AsFd, file: &File, offset: u64) -> Option<usize> {
+    #[cfg(target_os = "linux")]
+    let moved = {
+        use rustix::pipe::{SpliceFlags, splice};
+        splice(pipe, None, file, Some(&mut { offset }), 1 << 20, SpliceFlags::NONBLOCK).ok()
+    };
+    #[cfg(not(target_os = "linux"))]
+    let (moved, _) = (None, (pipe, file, offset));
+    moved.filter(|&count| count > 0)
+}
+
+/// As `splice_in`, from a file to anything.
+pub fn send_file(file: &File, offset: u64, to: &File) -> Option<usize> {
+    #[cfg(target_os = "linux")]
+    let moved = rustix::fs::sendfile(to, file, Some(&mut { offset }), 1 << 30).ok();
+    #[cfg(not(target_os = "linux"))]
+    let (moved, _) = (None, (file, offset, to));
+    moved.filter(|&count| count > 0)
+}
+
 /// A writer that waits for room even if another program left the stream non-blocking.
 pub struct Patient<'a>(pub &'a File);
 
