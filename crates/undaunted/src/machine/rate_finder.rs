@@ -9,13 +9,15 @@ use crate::value::time::{MILLISECOND, Nanos, SECOND};
 
 /// How much faster than the accepted rate to send, by the attempts that the call has used.
 /// The fewer it has left, the less it can afford to be throttled again.
-const HEADROOM: [f64; 4] = [1.7, 1.45, 1.25, 1.1];
-/// The headroom of a call that is about to give up without ever having been sent.
-const LAST_CHANCE_HEADROOM: f64 = 3.0;
+const HEADROOM: [f64; 4] = [1.6, 1.45, 1.25, 1.1];
+/// The headroom of a call that is about to give up without ever having been sent. It is wide,
+/// so that a wrong estimate does not leave callers worse off than with no retries at all.
+const LAST_CHANCE_HEADROOM: f64 = 10.0;
 /// The estimate covers about this long, or `FEWEST_ANSWERS` if they take longer.
 const MEMORY: Nanos = 2 * SECOND;
 const FEWEST_ANSWERS: f64 = 16.0;
-/// With no throttling, the rate doubles after this many successes and this much time.
+/// With no throttling, the rate doubles after this many successes and this much time. It does so
+/// only once: answers can lag by seconds, and more would release the whole line before any came.
 const SUCCESSES_TO_DOUBLE: f64 = 8.0;
 const TIME_TO_DOUBLE: Nanos = 200 * MILLISECOND;
 
@@ -75,7 +77,7 @@ impl RateFinder {
             f64::from(self.successes_since) / SUCCESSES_TO_DOUBLE,
             calm as f64 / TIME_TO_DOUBLE as f64,
         );
-        self.span as f64 / (self.accepted + 1.0) / doublings.exp2()
+        self.span as f64 / (self.accepted + 1.0) / doublings.min(1.0).exp2()
     }
 
     /// When `first` may be sent.
