@@ -3,7 +3,9 @@
 
 mod error;
 mod key;
+mod record;
 mod store;
 
 pub use error::Error;
+pub use record::Records;
 pub use store::Store;

@@ -59,7 +59,6 @@ impl Store {
     }
 
     /// The key of the record `name`. `kind` ends with its format's version, as in `fleet:v1`.
-    #[allow(dead_code)]
     pub(crate) fn key(&self, kind: &str, name: &str) -> Result<String, Error> {
         crate::key::key(&self.prefix, kind, name)
     }
@@ -75,14 +74,19 @@ impl Store {
 
     /// The cluster node that `error` points to, with the same login and settings.
     pub(crate) fn redirected(&self, error: &RedisError) -> Option<Self> {
-        let (new_host, new_port) = error.redirect_node()?.0.rsplit_once(':')?;
+        let (host, port) = error.redirect_node()?.0.rsplit_once(':')?;
+        self.node(host, port.parse().ok()?)
+    }
+
+    /// Another node of the same cluster.
+    pub(crate) fn node(&self, new_host: &str, new_port: u16) -> Option<Self> {
         let mut address = self.server.addr().clone();
         let (ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. }) =
             &mut address
         else {
             return None;
         };
-        *port = new_port.parse().ok()?;
+        *port = new_port;
         // An empty host means the one that answered.
         if !new_host.is_empty() {
             *host = new_host.into();
@@ -91,7 +95,6 @@ impl Store {
     }
 
     /// Runs `work` on a new blocking connection, and once more if a cluster points to another node.
-    #[allow(dead_code)]
     pub(crate) fn blocking<T>(
         &self,
         mut work: impl FnMut(&mut Connection) -> RedisResult<T>,
