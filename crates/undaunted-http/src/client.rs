@@ -16,6 +16,7 @@ mod hooks;
 mod hop;
 mod policies;
 mod redirect;
+mod transport;
 
 mod body;
 mod idle;

@@ -1,11 +1,38 @@
 //! Building a request's URL so that users' text cannot steer it, and printing it without secrets.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use url::{Position, Url};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// Turns the text that names a request into its URL.
+#[derive(Default)]
+pub(crate) struct Resolver {
+    pub(crate) base: Option<Url>,
+    /// The root of the first origin that was called. The host is the costly part of a URL to parse.
+    first_root: OnceLock<Url>,
+}
+
+impl Resolver {
+    pub(crate) fn resolve(&self, text: &str) -> Result<Url, String> {
+        if let Some(base) = &self.base {
+            return join(base, text);
+        }
+        if let Some(root) = self.first_root.get()
+            && let Some(rest) = text.strip_prefix(root.as_str())
+            && rest.bytes().next().is_none_or(|first| first.is_ascii_alphanumeric())
+            && let Ok(url) = root.join(&text[root.as_str().len() - 1..])
+        {
+            return Ok(url);
+        }
+        let url = parse(text)?;
+        self.first_root.get_or_init(|| Url::parse(&origin(&url)).expect("an origin is a URL"));
+        Ok(url)
+    }
+}
 
 /// Parses a whole URL. No message quotes it, since it may hold a secret.
 pub(crate) fn parse(text: &str) -> Result<Url, String> {
@@ -23,7 +50,7 @@ pub(crate) fn is_http(url: &Url) -> bool {
 
 /// The URL of `target` under `base`: a path with an optional query, or a whole URL (a link to the
 /// next page, say) that lies under the base already.
-pub(crate) fn join(base: &Url, target: &str) -> Result<Url, String> {
+fn join(base: &Url, target: &str) -> Result<Url, String> {
     let starts_with = |scheme: &str| {
         target.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme))
     };
@@ -164,6 +191,19 @@ mod tests {
         let paths = ["..", "a/../..", "./a", "%2e%2E/a", ".%2e", "..%2Fa", "..%5ca", "..\\a"];
         for path in paths.into_iter().chain([".\t.", "a//b", "//other/a", "ftp://other/a"]) {
             assert!(joined("https://h/api", path).is_err(), "{path}");
+        }
+    }
+
+    #[test]
+    fn a_known_origin_gives_the_same_url_as_the_parser() {
+        let (resolver, mut random) = (Resolver::default(), fastrand::Rng::with_seed(1));
+        resolver.resolve("https://me:secret@h/first?a").unwrap();
+        let pieces =
+            ["/", "/", "\\", "a", "a", "..", ".", "?", "#", "@", ":", "\t", " ", "%2e", "é"];
+        for _ in 0..5000 {
+            let rest: String = (0..random.usize(..7)).flat_map(|_| random.choice(pieces)).collect();
+            let text = format!("https://h{rest}");
+            assert_eq!(resolver.resolve(&text), parse(&text), "{text:?}");
         }
     }
 

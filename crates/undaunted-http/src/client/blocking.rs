@@ -56,7 +56,7 @@ impl Drop for Runtime {
 impl ClientBuilder<Client> {
     /// Makes the client, or says which setting is wrong.
     pub fn build(self) -> Result<Client, Error> {
-        let inner = self.finish()?;
+        let inner = self.finish(true)?;
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.worker_threads(1).thread_name("undaunted-http").enable_all().build();
         Ok(Client { inner, runtime: Arc::new(Runtime(Some(runtime.map_err(Error::io)?))) })
@@ -79,6 +79,11 @@ impl Client {
     /// Starts a request, as [`crate::Client::request`] does.
     pub fn request(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder<Self> {
         RequestBuilder::new(self.clone(), &self.inner.0, method, url.as_ref())
+    }
+
+    /// As [`crate::Client::policy_for`].
+    pub fn policy_for(&self, url: impl AsRef<str>) -> Result<undaunted::Policy, Error> {
+        self.inner.policy_for(url)
     }
 }
 

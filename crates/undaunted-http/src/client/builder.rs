@@ -6,22 +6,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{AUTHORIZATION, HeaderMap};
-use undaunted::{Policy, Retrying, Verdict};
-use url::Url;
+use undaunted::{Hedge, Policy, Retrying, Verdict};
 
-use super::handle::{Configure, Limits, Shared, Transport};
+use super::address::Resolver;
+use super::handle::{Limits, Shared};
 use super::hooks::Hooks;
 use super::policies::Policies;
+use super::transport::{Configure, Transport};
 use super::{Client, Error, Failure, address, headers};
 
 /// Settings for a [`Client`]. A mistake in them is reported by `build`.
 #[must_use = "a builder does nothing until it is built"]
 pub struct ClientBuilder<C = Client> {
-    base: Option<Url>,
+    resolver: Resolver,
     headers: HeaderMap,
     limits: Limits,
     policies: Option<Policies>,
     hooks: Hooks,
+    hedge: Option<Hedge>,
     configure: Configure,
     mistake: Option<String>,
     builds: PhantomData<fn() -> C>,
@@ -30,34 +32,54 @@ pub struct ClientBuilder<C = Client> {
 impl ClientBuilder {
     /// Makes the client, or says which setting is wrong.
     pub fn build(self) -> Result<Client, Error> {
-        self.finish()
+        self.finish(false)
     }
 }
 
 impl<C> ClientBuilder<C> {
     pub(crate) fn new() -> Self {
         Self {
-            base: None,
+            resolver: Resolver::default(),
             headers: HeaderMap::new(),
             limits: Limits::default(),
             policies: None,
             hooks: Hooks::default(),
+            hedge: None,
             configure: Box::new(|builder| builder),
             mistake: None,
             builds: PhantomData,
         }
     }
 
-    pub(crate) fn finish(self) -> Result<Client, Error> {
-        let Self { mut base, mut headers, limits, policies, hooks, configure, mistake, .. } = self;
+    pub(crate) fn finish(self, blocking: bool) -> Result<Client, Error> {
+        let Self {
+            mut resolver,
+            mut headers,
+            limits,
+            policies,
+            hooks,
+            hedge,
+            configure,
+            mistake,
+            ..
+        } = self;
         if let Some(mistake) = mistake {
             return Err(Error::invalid(mistake));
         }
-        if let Some(userinfo) = base.as_mut().and_then(address::take_userinfo) {
+        if let Some(userinfo) = resolver.base.as_mut().and_then(address::take_userinfo) {
             headers.entry(AUTHORIZATION).or_insert(headers::basic(&userinfo));
         }
-        let (policies, transport) = (policies.unwrap_or_default(), Transport::new(configure)?);
-        Ok(Client(Arc::new(Shared { base, headers, limits, policies, hooks, transport })))
+        let (policies, transport) =
+            (policies.unwrap_or_default(), Transport::new(configure, blocking)?);
+        Ok(Client(Arc::new(Shared {
+            resolver,
+            headers,
+            limits,
+            policies,
+            hooks,
+            hedge,
+            transport,
+        })))
     }
 
     fn try_edit(mut self, edit: impl FnOnce(&mut Self) -> Result<(), String>) -> Self {
@@ -69,7 +91,7 @@ impl<C> ClientBuilder<C> {
     /// The URL under which every request's path lies. Its own path and query are kept, and no
     /// request can leave it except by a redirect.
     pub fn base_url(self, url: impl AsRef<str>) -> Self {
-        self.try_edit(|this| address::parse(url.as_ref()).map(|url| this.base = Some(url)))
+        self.try_edit(|this| address::parse(url.as_ref()).map(|url| this.resolver.base = Some(url)))
     }
 
     /// Adds a header to every request. Unless it is known to be harmless, as `Accept` is, it does
@@ -139,6 +161,16 @@ impl<C> ClientBuilder<C> {
         hook: impl Fn(&Retrying<'_, Failure>) + Send + Sync + 'static,
     ) -> Self {
         self.hooks.on_retry = Some(Box::new(hook));
+        self
+    }
+
+    /// Races a slow attempt against a second copy, and takes the first good answer.
+    ///
+    /// Only a request with an idempotent method or the [`idempotent`](crate::RequestBuilder::idempotent)
+    /// mark is hedged, and never a download. A key is not enough: it promises nothing of two copies
+    /// that arrive together.
+    pub fn hedge(mut self, hedge: Hedge) -> Self {
+        self.hedge = Some(hedge);
         self
     }
 

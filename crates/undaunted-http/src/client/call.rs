@@ -1,17 +1,18 @@
 //! A whole call: redirects on the outside, and the engine's retry loop around each hop.
 
-use std::pin::pin;
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde::de::DeserializeOwned;
-use undaunted::{Policy, Reason, Step};
+use undaunted::{Attempts, Hedge, Policy, Reason, Step};
 
 use super::handle::Shared;
-use super::hooks::Turns;
+use super::hooks::{Judge, Turn};
 use super::hop::{Answer, Hop};
 use super::request::Draft;
+use super::transport::Wire;
 use super::{Error, Failure, RequestBuilder, Response, address, headers, redirect};
 
 impl RequestBuilder {
@@ -48,28 +49,34 @@ impl RequestBuilder {
     ) -> Result<(T, u32), Error> {
         let shared = &*self.client.0;
         let mut draft = prepare(shared, self.draft).await?;
-        if let Some(accept) = accept {
-            draft.message.headers.entry(ACCEPT).or_insert(HeaderValue::from_static(accept));
-        }
-        run(shared, &shared.transport.decoding, &mut draft, &mut InMemory(read)).await
+        draft.message.accept = accept;
+        let own_hedge = draft.hedge.take();
+        let hedge = own_hedge.as_ref().unwrap_or(&shared.hedge).as_ref();
+        run(shared, &shared.transport.decoding, &mut draft, &mut InMemory { read, hedge }).await
     }
 }
 
-/// What a call does in each attempt.
+/// What a call does with a response.
 pub(crate) trait Reader: Send {
     type Output: Send;
 
-    fn attempt(
+    /// Takes one turn of the engine's loop.
+    fn turn(
         &mut self,
         hop: &Hop<'_>,
+        judge: Judge<'_>,
         policy: &Policy,
-    ) -> impl Future<Output = Result<Answer<Self::Output>, Failure>> + Send;
+        attempts: &mut Attempts<'_, Answer<Self::Output>, Failure>,
+    ) -> impl Future<Output = Turn<Answer<Self::Output>>> + Send;
 }
 
 /// Makes a value of the response, and keeps nothing from one attempt to the next.
-struct InMemory<R>(R);
+struct InMemory<'a, R> {
+    read: R,
+    hedge: Option<&'a Hedge>,
+}
 
-impl<R, F, T> Reader for InMemory<R>
+impl<R, F, T> Reader for InMemory<'_, R>
 where
     R: Fn(Response) -> F + Send + Sync,
     F: Future<Output = Result<T, Failure>> + Send,
@@ -77,11 +84,21 @@ where
 {
     type Output = T;
 
-    async fn attempt(&mut self, hop: &Hop<'_>, _: &Policy) -> Result<Answer<T>, Failure> {
-        match hop.send(HeaderMap::new()).await? {
-            Answer::Final(response) => self.0(response).await.map(Answer::Final),
-            Answer::Redirect(head) => Ok(Answer::Redirect(head)),
-        }
+    fn turn(
+        &mut self,
+        hop: &Hop<'_>,
+        judge: Judge<'_>,
+        _: &Policy,
+        attempts: &mut Attempts<'_, Answer<T>, Failure>,
+    ) -> impl Future<Output = Turn<Answer<T>>> + Send {
+        let read = &self.read;
+        judge.race(attempts, self.hedge.filter(|_| hop.can_overlap()), move || async move {
+            let reading = match hop.send(HeaderMap::new()).await? {
+                Answer::Final(response) => read(response),
+                Answer::Redirect(head) => return Ok(Answer::Redirect(head)),
+            };
+            reading.await.map(Answer::Final)
+        })
     }
 }
 
@@ -105,13 +122,13 @@ pub(crate) async fn prepare(
 
 /// The policies of a call's hops. Each hop's loop borrows its own, and the next continues from that
 /// loop, so the list has to grow while it is borrowed.
-struct Chain {
-    policy: Policy,
-    next: OnceLock<Box<Chain>>,
+struct Chain<'a> {
+    policy: Cow<'a, Policy>,
+    next: OnceLock<Box<Chain<'a>>>,
 }
 
-impl Chain {
-    fn new(policy: Policy) -> Self {
+impl<'a> Chain<'a> {
+    fn new(policy: Cow<'a, Policy>) -> Self {
         Self { policy, next: OnceLock::new() }
     }
 }
@@ -119,22 +136,23 @@ impl Chain {
 /// Runs the call, and returns its output with the number of attempts.
 pub(crate) async fn run<R: Reader>(
     shared: &Shared,
-    http: &reqwest::Client,
+    wire: &Wire,
     draft: &mut Draft,
     reader: &mut R,
 ) -> Result<(R::Output, u32), Error> {
     let Draft { message, limits, policy: own, hooks, .. } = draft;
     let first = Chain::new(
-        own.clone().unwrap_or_else(|| shared.policies.named(&address::origin(&message.url))),
+        own.as_ref()
+            .map_or_else(|| shared.policies.named(&address::origin(&message.url)), Cow::Borrowed),
     );
     let (mut current, mut attempts) = (&first, first.policy.attempts());
     let (first_method, mut first_hop, mut redirects) = (message.method.clone(), None, 0);
     loop {
-        let (hop, policy) = (Hop::new(message, http, *limits), &current.policy);
+        let (hop, policy) = (Hop::new(message, wire, *limits), &*current.policy);
         let repeatable = hop.is_repeatable();
-        let mut turns = Turns::new(&shared.hooks, hooks, repeatable);
+        let judge = Judge { client: &shared.hooks, request: hooks, repeatable };
         let ended = loop {
-            match turns.take(&mut attempts, pin!(reader.attempt(&hop, policy))).await {
+            match reader.turn(&hop, judge, policy, &mut attempts).await {
                 Ok(Step::Done(Answer::Final(output))) => return Ok((output, attempts.count())),
                 Ok(Step::Done(Answer::Redirect(head))) => break Ok(head),
                 Ok(Step::Retry) => {}
@@ -160,8 +178,8 @@ pub(crate) async fn run<R: Reader>(
         redirects += 1;
         let policy = match (address::origin(&message.url), &own) {
             (origin, _) if origin == *first_origin => first.policy.clone(),
-            (_, Some(own)) => own.fork(),
-            (origin, None) => shared.policies.redirected(&origin),
+            (_, Some(own)) => Cow::Owned(own.fork()),
+            (origin, None) => shared.policies.own(&origin),
         };
         current = current.next.get_or_init(|| Box::new(Chain::new(policy)));
         attempts = current.policy.attempts().continuing(&attempts);

@@ -5,17 +5,19 @@ mod sink;
 mod target;
 
 use std::path::Path;
+use std::pin::pin;
 
 use bytes::{Buf, Bytes};
 use http::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue, RANGE};
 use http::{Method, StatusCode};
 use tokio::io::AsyncWrite;
 use tokio::task::spawn_blocking;
-use undaunted::{Policy, Verdict};
+use undaunted::{Attempts, Policy, Verdict};
 
 use super::body::at;
 use super::call::{self, Reader};
 use super::handle::Shared;
+use super::hooks::{Judge, Turn};
 use super::hop::{Answer, Hop};
 use super::request::Draft;
 use super::{Error, ErrorKind, Failure, RequestBuilder, Response};
@@ -125,6 +127,18 @@ struct Download<'a, S> {
 impl<S: Sink> Reader for Download<'_, S> {
     type Output = ();
 
+    async fn turn(
+        &mut self,
+        hop: &Hop<'_>,
+        judge: Judge<'_>,
+        policy: &Policy,
+        attempts: &mut Attempts<'_, Answer<()>, Failure>,
+    ) -> Turn<Answer<()>> {
+        judge.alone(attempts, pin!(self.attempt(hop, policy))).await
+    }
+}
+
+impl<S: Sink> Download<'_, S> {
     async fn attempt(&mut self, hop: &Hop<'_>, policy: &Policy) -> Result<Answer<()>, Failure> {
         let (message, most_before) = (hop.message, self.most_held);
         // This timer starts just ahead of the policy's own, which would drop the attempt without
@@ -147,9 +161,7 @@ impl<S: Sink> Reader for Download<'_, S> {
             answer => answer,
         }
     }
-}
 
-impl<S: Sink> Download<'_, S> {
     async fn transfer(&mut self, hop: &Hop<'_>) -> Result<Answer<()>, Failure> {
         let resumable = hop.message.method == Method::GET && !self.own_range;
         let range = if resumable { self.resume.headers(self.held) } else { HeaderMap::new() };

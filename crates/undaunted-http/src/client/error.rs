@@ -11,7 +11,6 @@ use undaunted::{Policy, Reason};
 use url::Url;
 
 use super::failure::BoxError;
-use super::hooks::GaveUp;
 use super::{ErrorKind, Failure, address};
 
 /// A call that ended without success: what went wrong, why it was not retried further, and whether
@@ -72,8 +71,12 @@ impl Error {
         error
     }
 
-    pub(crate) fn gave_up(ended: GaveUp, policy: &Policy, method: &Method, url: &Url) -> Self {
-        let GaveUp { error, cut_off } = ended;
+    pub(crate) fn gave_up(
+        error: undaunted::Error<Failure>,
+        policy: &Policy,
+        method: &Method,
+        url: &Url,
+    ) -> Self {
         let (reason, attempts, retry_after) =
             (error.reason(), error.attempts(), error.retry_after());
         let request = format!("{method} {}", address::redacted(url));
@@ -82,7 +85,7 @@ impl Error {
             (_, Some(limit)) if reason == Reason::TimedOut => {
                 (ErrorKind::Timeout, format!("{request}: the attempt timeout of {limit:?} ran out"))
             }
-            (last, limit) if cut_off => {
+            (last, limit) if error.was_cut_off() => {
                 let mut message = format!("{request}: {error:#}");
                 if let Some(limit) = limit.filter(|_| reason != Reason::Deadline) {
                     let _ = write!(message, " (the attempt timeout is {limit:?})");

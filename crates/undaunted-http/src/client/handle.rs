@@ -1,14 +1,16 @@
 //! The client, and what its clones share.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderMap, Method};
-use url::Url;
+use undaunted::{Hedge, Policy};
 
+use super::address::Resolver;
 use super::hooks::Hooks;
 use super::policies::Policies;
+use super::transport::Transport;
 use super::{ClientBuilder, Error, RequestBuilder, address};
 
 /// An HTTP client that retries what is safe to retry, and guards each origin that it calls.
@@ -26,12 +28,13 @@ use super::{ClientBuilder, Error, RequestBuilder, address};
 pub struct Client(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
-    pub(crate) base: Option<Url>,
+    pub(crate) resolver: Resolver,
     /// Kept outside reqwest, which would send them to every host that a redirect names.
     pub(crate) headers: HeaderMap,
     pub(crate) limits: Limits,
     pub(crate) policies: Policies,
     pub(crate) hooks: Hooks,
+    pub(crate) hedge: Option<Hedge>,
     pub(crate) transport: Transport,
 }
 
@@ -46,50 +49,6 @@ impl Default for Limits {
     fn default() -> Self {
         Self { idle_timeout: Duration::from_secs(60), max_body_size: 256 << 20, max_redirects: 10 }
     }
-}
-
-pub(crate) type Configure =
-    Box<dyn Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send + Sync>;
-
-/// The reqwest clients underneath. Downloads need their own, since reqwest cannot turn
-/// decompression off for one request.
-pub(crate) struct Transport {
-    configure: Configure,
-    pub(crate) decoding: reqwest::Client,
-    raw: OnceLock<reqwest::Client>,
-}
-
-impl Transport {
-    pub(crate) fn new(configure: Configure) -> Result<Self, Error> {
-        Ok(Self { decoding: build(configure(defaults()))?, configure, raw: OnceLock::new() })
-    }
-
-    pub(crate) fn raw(&self) -> Result<&reqwest::Client, Error> {
-        if let Some(raw) = self.raw.get() {
-            return Ok(raw);
-        }
-        let raw = build((self.configure)(defaults()).no_decompression())?;
-        Ok(self.raw.get_or_init(|| raw))
-    }
-}
-
-fn defaults() -> reqwest::ClientBuilder {
-    let builder = reqwest::Client::builder()
-        .user_agent(concat!("undaunted/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(Duration::from_secs(10));
-    // reqwest's 30 s would end a stalled upload before the idle timeout does.
-    #[cfg(any(target_os = "android", target_os = "fuchsia", target_os = "linux"))]
-    let builder = builder.tcp_user_timeout(None);
-    builder
-}
-
-/// Every request that reqwest sent by itself would be one that the rules never saw.
-fn build(builder: reqwest::ClientBuilder) -> Result<reqwest::Client, Error> {
-    let builder =
-        builder.redirect(reqwest::redirect::Policy::none()).retry(reqwest::retry::never());
-    builder
-        .build()
-        .map_err(|e| Error::invalid("reqwest refused its settings").because(e.without_url()))
 }
 
 /// The methods that start a request, for both kinds of client.
@@ -126,12 +85,18 @@ impl Client {
     pub fn request(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder {
         RequestBuilder::new(self.clone(), &self.0, method, url.as_ref())
     }
+
+    /// The policy that a request to `url` runs under, with its live guard: for a health check, say.
+    pub fn policy_for(&self, url: impl AsRef<str>) -> Result<Policy, Error> {
+        let url = self.0.resolver.resolve(url.as_ref()).map_err(Error::invalid)?;
+        Ok(self.0.policies.named(&address::origin(&url)).into_owned())
+    }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client")
-            .field("base_url", &self.0.base.as_ref().map(address::redacted))
+            .field("base_url", &self.0.resolver.base.as_ref().map(address::redacted))
             .field("limits", &self.0.limits)
             .finish_non_exhaustive()
     }

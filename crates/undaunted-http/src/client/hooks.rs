@@ -1,9 +1,6 @@
 //! The user's closures, and one turn of the engine's loop under them.
 
-use std::future::poll_fn;
-use std::pin::Pin;
-
-use undaunted::{Attempts, Retrying, Step, Verdict};
+use undaunted::{Attempts, Hedge, Retrying, Step, Verdict};
 
 use super::Failure;
 use crate::rules::server_wait;
@@ -17,54 +14,44 @@ pub(crate) struct Hooks {
     pub(crate) on_retry: Option<OnRetry>,
 }
 
-/// The engine gave up.
-pub(crate) struct GaveUp {
-    pub(crate) error: undaunted::Error<Failure>,
-    /// Whether the policy's timeout or deadline dropped the last attempt.
-    pub(crate) cut_off: bool,
-}
+pub(crate) type Turn<T> = Result<Step<T>, undaunted::Error<Failure>>;
 
-/// The attempts at one hop, under the hooks of a client and of one of its requests.
-pub(crate) struct Turns<'a> {
-    judge: Judge<'a>,
-    cut_off: bool,
-}
-
+/// Judges the attempts at one hop, by the hooks of a client and of one of its requests.
 #[derive(Clone, Copy)]
-struct Judge<'a> {
-    client: &'a Hooks,
-    request: &'a Hooks,
-    repeatable: bool,
-}
-
-impl<'a> Turns<'a> {
-    pub(crate) fn new(client: &'a Hooks, request: &'a Hooks, repeatable: bool) -> Self {
-        Self { judge: Judge { client, request, repeatable }, cut_off: false }
-    }
-
-    /// Runs one attempt, and the wait after it if it is to be retried.
-    pub(crate) async fn take<T>(
-        &mut self,
-        attempts: &mut Attempts<'_, T, Failure>,
-        attempt: Pin<&mut impl Future<Output = Result<T, Failure>>>,
-    ) -> Result<Step<T>, GaveUp> {
-        let (judge, cut_off, mut attempt) = (self.judge, &mut self.cut_off, attempt);
-        let watched = poll_fn(|cx| {
-            let polled = attempt.as_mut().poll(cx);
-            *cut_off = polled.is_pending();
-            polled
-        });
-        let turn = attempts.run(watched).classify(|failure| judge.verdict(failure));
-        let turn = turn.on_retry(|retry| {
-            let hooks = [&judge.client.on_retry, &judge.request.on_retry];
-            hooks.into_iter().flatten().for_each(|hook| hook(retry));
-        });
-        let step = if judge.repeatable { turn.retry_timeouts().await } else { turn.await };
-        step.map_err(|error| GaveUp { error, cut_off: self.cut_off })
-    }
+pub(crate) struct Judge<'a> {
+    pub(crate) client: &'a Hooks,
+    pub(crate) request: &'a Hooks,
+    /// Whether the request can be sent again whatever became of the last attempt.
+    pub(crate) repeatable: bool,
 }
 
 impl Judge<'_> {
+    /// Runs one attempt, and the wait after it if it is to be retried. With a hedge, `start` may be
+    /// called for a second copy.
+    pub(crate) async fn race<T, F: Future<Output = Result<T, Failure>>>(
+        self,
+        attempts: &mut Attempts<'_, T, Failure>,
+        hedge: Option<&Hedge>,
+        start: impl FnMut() -> F,
+    ) -> Turn<T> {
+        let turn = attempts.run_hedged(hedge, start).classify(|failure| self.verdict(failure));
+        let turn = turn.on_retry(|retry| {
+            let hooks = [&self.client.on_retry, &self.request.on_retry];
+            hooks.into_iter().flatten().for_each(|hook| hook(retry));
+        });
+        if self.repeatable { turn.retry_timeouts().await } else { turn.await }
+    }
+
+    /// As [`race`](Self::race), for an attempt of which there can be only one.
+    pub(crate) fn alone<T, F: Future<Output = Result<T, Failure>>>(
+        self,
+        attempts: &mut Attempts<'_, T, Failure>,
+        attempt: F,
+    ) -> impl Future<Output = Turn<T>> {
+        let mut attempt = Some(attempt);
+        self.race(attempts, None, move || attempt.take().expect("only a hedge starts a second"))
+    }
+
     /// The user may say whether a retry is worth it, but not whether it is safe.
     fn verdict(self, failure: &Failure) -> Verdict {
         let classify = self.request.classify.as_ref().or(self.client.classify.as_ref());

@@ -1,12 +1,15 @@
 //! One request to one URL, and a single attempt at it.
 
+use std::pin::pin;
+
 use http::Method;
-use http::header::{CONTENT_LENGTH, HeaderMap, HeaderValue, TRANSFER_ENCODING};
+use http::header::{ACCEPT, CONTENT_LENGTH, HeaderMap, HeaderValue, TRANSFER_ENCODING};
 use url::Url;
 
 use super::body::Body;
 use super::handle::Limits;
 use super::idle::Idle;
+use super::transport::Wire;
 use super::{ErrorKind, Failure, Response, redirect};
 use crate::rules::{Delivery, Fault};
 
@@ -16,13 +19,15 @@ pub(crate) struct Message {
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Body,
+    /// What the caller will read, for when `headers` has no `Accept`.
+    pub(crate) accept: Option<&'static str>,
     pub(crate) marked_idempotent: bool,
 }
 
 pub(crate) struct Hop<'a> {
     pub(crate) message: &'a Message,
     pub(crate) delivery: Delivery,
-    http: &'a reqwest::Client,
+    wire: &'a Wire,
     limits: Limits,
 }
 
@@ -33,9 +38,9 @@ pub(crate) enum Answer<T> {
 }
 
 impl<'a> Hop<'a> {
-    pub(crate) fn new(message: &'a Message, http: &'a reqwest::Client, limits: Limits) -> Self {
+    pub(crate) fn new(message: &'a Message, wire: &'a Wire, limits: Limits) -> Self {
         let delivery = Delivery::new(&message.method, &message.headers);
-        Self { message, delivery: delivery.idempotent_if(message.marked_idempotent), http, limits }
+        Self { message, delivery: delivery.idempotent_if(message.marked_idempotent), wire, limits }
     }
 
     /// Whether it can be sent again whatever became of the last attempt.
@@ -43,11 +48,17 @@ impl<'a> Hop<'a> {
         self.delivery.is_repeatable() && !self.message.body.is_one_shot()
     }
 
+    /// Whether two copies of it can be in flight at once.
+    pub(crate) fn can_overlap(&self) -> bool {
+        self.is_repeatable()
+            && (self.message.method.is_idempotent() || self.message.marked_idempotent)
+    }
+
     /// Sends the request once, with `extra` headers. Anything but a 2xx or a redirect is a failure.
     pub(crate) async fn send(&self, extra: HeaderMap) -> Result<Answer<Response>, Failure> {
         let Message { method, url, headers, body, .. } = self.message;
         let mut idle = Idle::new(self.limits.idle_timeout);
-        let sent = self.http.execute(self.request(extra, &mut idle));
+        let sent = pin!(self.wire.send(self.request(extra, &mut idle)));
         self.delivery.sending();
         let (fault, failure) = match idle.watch(sent).await {
             Some(Ok(response)) => {
@@ -62,11 +73,8 @@ impl<'a> Hop<'a> {
                 }
                 let verdict = self.delivery.answered(status, head);
                 let safe = self.delivery.may_resend_after(status, head) && !body.is_one_shot();
-                return Err(response
-                    .into_rejection(headers)
-                    .await
-                    .judged(verdict)
-                    .resendable_if(safe));
+                let failure = Box::pin(response.into_rejection(headers)).await;
+                return Err(failure.judged(verdict).resendable_if(safe));
             }
             Some(Err(error)) => match idle.take_upload_error() {
                 Some(error) => {
@@ -90,7 +98,12 @@ impl<'a> Hop<'a> {
         *request.body_mut() = body.start(idle);
         let sent = request.headers_mut();
         sent.clone_from(headers);
-        sent.extend(extra);
+        if !extra.is_empty() {
+            sent.extend(extra);
+        }
+        if let Some(accept) = self.message.accept {
+            sent.entry(ACCEPT).or_insert(HeaderValue::from_static(accept));
+        }
         match body.length() {
             // hyper states no length for an empty body, and some servers then answer 411.
             Some(0) if matches!(*method, Method::POST | Method::PUT | Method::PATCH) => {

@@ -3,8 +3,9 @@
 //! reqwest's `read_timeout` cannot serve: it runs from the start of a request to the head of the
 //! response, and so ends an upload that is still moving.
 
+use std::future::poll_fn;
 use std::io;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -12,7 +13,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use http_body::{Frame, SizeHint};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, Sleep, sleep};
 
 use super::body::Chunks;
 
@@ -23,6 +24,8 @@ pub(crate) const SLICE: usize = 64 * 1024;
 pub(crate) struct Idle {
     pub(crate) limit: Duration,
     upload: Option<Arc<Mutex<Activity>>>,
+    /// Set once, and moved on only when it rings, so that a chunk costs no timer of its own.
+    alarm: Option<Pin<Box<Sleep>>>,
 }
 
 struct Activity {
@@ -33,7 +36,7 @@ struct Activity {
 
 impl Idle {
     pub(crate) fn new(limit: Duration) -> Self {
-        Self { limit, upload: None }
+        Self { limit, upload: None, alarm: None }
     }
 
     /// A request body whose progress restarts this timeout.
@@ -50,15 +53,29 @@ impl Idle {
     }
 
     /// Awaits `future`, or gives `None` once nothing has moved for the whole limit.
-    pub(crate) async fn watch<T>(&self, future: impl Future<Output = T>) -> Option<T> {
-        let mut future = pin!(future);
-        let mut left = self.limit;
-        loop {
-            if let Ok(output) = timeout(left, future.as_mut()).await {
-                return Some(output);
+    pub(crate) fn watch<F: Future>(
+        &mut self,
+        mut future: Pin<&mut F>,
+    ) -> impl Future<Output = Option<F::Output>> {
+        let mut waiting_since = None;
+        poll_fn(move |cx| match future.as_mut().poll(cx) {
+            Poll::Ready(output) => Poll::Ready(Some(output)),
+            Poll::Pending => {
+                self.poll_expiry(*waiting_since.get_or_insert_with(Instant::now), cx).map(|()| None)
             }
-            let quiet = lock(self.upload.as_ref()?).last_slice.elapsed();
-            left = self.limit.checked_sub(quiet).filter(|left| !left.is_zero())?;
+        })
+    }
+
+    fn poll_expiry(&mut self, waiting_since: Instant, cx: &mut Context<'_>) -> Poll<()> {
+        let alarm = self.alarm.get_or_insert_with(|| Box::pin(sleep(self.limit)));
+        loop {
+            ready!(alarm.as_mut().poll(cx));
+            let last_slice = self.upload.as_ref().map(|upload| lock(upload).last_slice);
+            let quiet = waiting_since.max(last_slice.unwrap_or(waiting_since)).elapsed();
+            if quiet >= self.limit {
+                return Poll::Ready(());
+            }
+            alarm.set(sleep(self.limit - quiet));
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The same rules as a layer of a `reqwest-middleware` client.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::pin::pin;
 
@@ -11,7 +12,7 @@ use reqwest_middleware::{Middleware, Next};
 use undaunted::{Policy, Retrying, Step, Verdict};
 
 use super::classify::is_own_429;
-use super::hooks::{Hooks, Turns};
+use super::hooks::{Hooks, Judge};
 use super::policies::Policies;
 use super::response::{ERROR_BODY_SIZE, ERROR_BODY_TIME};
 use super::{Error, ErrorKind, Failure, address};
@@ -91,22 +92,23 @@ impl Middleware for RetryMiddleware {
         extensions: &mut Extensions,
         next: Next<'_>,
     ) -> reqwest_middleware::Result<Response> {
-        let own = extensions.get::<Policy>().cloned();
-        let policy = own.unwrap_or_else(|| self.policies.named(&address::origin(request.url())));
+        let policy = match extensions.get::<Policy>() {
+            Some(own) => Cow::Owned(own.clone()),
+            None => self.policies.named(&address::origin(request.url())),
+        };
         let marked = extensions.get::<Idempotent>().is_some();
         let mut call = Call::new(request, marked, self.hooks.classify.is_some());
         let repeatable = call.delivery.is_repeatable() && !call.streamed;
-        let none_of_its_own = Hooks::default();
-        let mut turns = Turns::new(&self.hooks, &none_of_its_own, repeatable);
+        let judge = Judge { client: &self.hooks, request: &Hooks::default(), repeatable };
         let mut attempts = policy.attempts();
         let gave_up = loop {
-            match turns.take(&mut attempts, pin!(call.attempt(extensions, next.clone()))).await {
+            match judge.alone(&mut attempts, pin!(call.attempt(extensions, next.clone()))).await {
                 Ok(Step::Done(response)) => return Ok(response),
                 Ok(Step::Retry) => {}
                 Err(gave_up) => break gave_up,
             }
         };
-        call.outcome.unwrap_or_else(|| {
+        call.outcome.map(|outcome| *outcome).unwrap_or_else(|| {
             let (method, url) = (call.request.method(), call.request.url());
             let error = Error::gave_up(gave_up, &policy, method, url);
             let error = error.in_doubt(call.delivery.may_have_applied(), method, repeatable);
@@ -121,7 +123,7 @@ struct Call {
     streamed: bool,
     reads_errors: bool,
     /// What the caller gets, unchanged, if the latest attempt turns out to be the last.
-    outcome: Option<reqwest_middleware::Result<Response>>,
+    outcome: Option<Box<reqwest_middleware::Result<Response>>>,
 }
 
 impl Call {
@@ -149,7 +151,7 @@ impl Call {
                 return Err(Failure::transport(Fault::of(&error), error, method, url));
             }
             Err(foreign) => {
-                self.outcome = Some(Err(foreign));
+                self.outcome = Some(Box::new(Err(foreign)));
                 return Err(Failure::new(
                     ErrorKind::Invalid,
                     "another middleware failed",
@@ -166,10 +168,13 @@ impl Call {
         } else {
             status_verdict(status, headers)
         };
-        let (response, body) =
-            if self.reads_errors { peek(response).await } else { (response, Bytes::new()) };
+        let (response, body) = if self.reads_errors {
+            Box::pin(peek(response)).await
+        } else {
+            (response, Bytes::new())
+        };
         let failure = Failure::rejected(&response, body, method, self.request.headers());
-        self.outcome = Some(Ok(response));
+        self.outcome = Some(Box::new(Ok(response)));
         Err(failure.judged(verdict).resendable_if(turned_away && !self.streamed))
     }
 }

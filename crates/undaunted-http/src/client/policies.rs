@@ -1,35 +1,44 @@
 //! Which policy a request runs under.
 
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
 use undaunted::{Policy, PolicyMap};
 
 pub(crate) struct Policies {
     /// For the origin that a request names, if the user gave one policy for them all.
     shared: Option<Policy>,
-    by_origin: PolicyMap<String>,
+    /// Most clients call one origin only. Its policy is found without a lock, and never forgotten.
+    first: OnceLock<(String, Policy)>,
+    others: PolicyMap<String>,
 }
 
 impl Policies {
     pub(crate) fn forks_of(template: Policy) -> Self {
-        Self { shared: None, by_origin: PolicyMap::new(template) }
+        Self::made_by(move |_| template.fork())
     }
 
     pub(crate) fn shared(policy: Policy) -> Self {
-        Self { shared: Some(policy.clone()), by_origin: PolicyMap::new(policy) }
+        Self { shared: Some(policy.clone()), ..Self::forks_of(policy) }
     }
 
     pub(crate) fn made_by(make: impl Fn(&str) -> Policy + Send + Sync + 'static) -> Self {
-        Self { shared: None, by_origin: PolicyMap::from_fn(move |origin: &String| make(origin)) }
+        let others = PolicyMap::from_fn(move |origin: &String| make(origin));
+        Self { shared: None, first: OnceLock::new(), others }
     }
 
     /// The policy for the origin that a request names.
-    pub(crate) fn named(&self, origin: &str) -> Policy {
-        self.shared.clone().unwrap_or_else(|| self.by_origin.get(origin))
+    pub(crate) fn named(&self, origin: &str) -> Cow<'_, Policy> {
+        self.shared.as_ref().map_or_else(|| self.own(origin), Cow::Borrowed)
     }
 
-    /// The policy for another origin, to which a request was redirected. Its failures must not
-    /// count against the first.
-    pub(crate) fn redirected(&self, origin: &str) -> Policy {
-        self.by_origin.get(origin)
+    /// The origin's own policy. One that a request is redirected to always runs under this, so that
+    /// its failures do not count against a shared policy.
+    pub(crate) fn own(&self, origin: &str) -> Cow<'_, Policy> {
+        match self.first.get_or_init(|| (origin.into(), self.others.get(origin))) {
+            (first, policy) if first == origin => Cow::Borrowed(policy),
+            _ => Cow::Owned(self.others.get(origin)),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::Method;
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde::Serialize;
-use undaunted::{Policy, Retrying, Verdict};
+use undaunted::{Hedge, Policy, Retrying, Verdict};
 
 use super::download::OnProgress;
 use super::handle::{Limits, Shared};
@@ -29,23 +29,29 @@ pub(crate) struct Draft {
     pub(crate) limits: Limits,
     pub(crate) policy: Option<Policy>,
     pub(crate) hooks: Hooks,
+    /// `None` leaves it to the client.
+    pub(crate) hedge: Option<Option<Hedge>>,
     pub(crate) on_progress: Option<OnProgress>,
 }
 
 impl<C> RequestBuilder<C> {
     pub(crate) fn new(client: C, shared: &Shared, method: Method, url: &str) -> Self {
-        let url = shared
-            .base
-            .as_ref()
-            .map_or_else(|| address::parse(url), |base| address::join(base, url));
-        let draft = url.map(|url| {
+        let draft = shared.resolver.resolve(url).map(|url| {
             let (headers, body) = Default::default();
             Box::new(Draft {
-                message: Message { method, url, headers, body, marked_idempotent: false },
+                message: Message {
+                    method,
+                    url,
+                    headers,
+                    body,
+                    accept: None,
+                    marked_idempotent: false,
+                },
                 content_type: None,
                 limits: shared.limits,
                 policy: None,
                 hooks: Hooks::default(),
+                hedge: None,
                 on_progress: None,
             })
         });
@@ -179,6 +185,12 @@ impl<C> RequestBuilder<C> {
     /// Calls `hook` before each wait for a retry, after the client's own hook.
     pub fn on_retry(self, hook: impl Fn(&Retrying<'_, Failure>) + Send + Sync + 'static) -> Self {
         self.edit(|draft| draft.hooks.on_retry = Some(Box::new(hook)))
+    }
+
+    /// This request's [hedge](crate::ClientBuilder::hedge), or `None` for none. Give a clone of one
+    /// that you keep, since its clones share the allowance.
+    pub fn hedge(self, hedge: impl Into<Option<Hedge>>) -> Self {
+        self.edit(|draft| draft.hedge = Some(hedge.into()))
     }
 
     /// Calls `hook` as a download's bytes come in.

@@ -1,6 +1,7 @@
 //! A response whose body has yet to be read.
 
 use std::fmt;
+use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -135,7 +136,8 @@ impl Response {
             self.received += self.unread.len() as u64;
             return Ok(Some(std::mem::take(&mut self.unread)));
         }
-        let failure = match self.idle.watch(self.inner.chunk()).await {
+        let read = self.idle.watch(pin!(self.inner.chunk())).await;
+        let failure = match read {
             Some(Ok(Some(chunk))) => {
                 self.received += chunk.len() as u64;
                 return Ok(Some(chunk));

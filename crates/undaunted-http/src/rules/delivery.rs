@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use http::{HeaderMap, Method, Request, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use undaunted::Verdict;
 
 use super::status::{should_retry, turned_away};
-use super::{Fault, header_text, status_verdict};
+use super::{Fault, status_verdict};
 
 /// A request extension which says that the request is safe to repeat, whatever its method.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,10 +37,13 @@ pub struct Delivery {
 impl Delivery {
     /// The record of a request with this method and these headers.
     pub fn new(method: &Method, headers: &HeaderMap) -> Self {
-        let has_key = |name| header_text(headers, name).is_some_and(|key| !key.is_empty());
+        let is_key = |(name, key): (&HeaderName, &HeaderValue)| {
+            matches!(name.as_str(), "idempotency-key" | "x-idempotency-key")
+                && !key.as_bytes().trim_ascii().is_empty()
+        };
         Self {
             idempotent_method: method.is_idempotent(),
-            vouched: has_key("idempotency-key") || has_key("x-idempotency-key"),
+            vouched: headers.iter().any(is_key),
             in_doubt: AtomicU32::new(0),
         }
     }

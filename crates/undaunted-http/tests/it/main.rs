@@ -6,6 +6,7 @@ mod support;
 mod adapters;
 mod downloads;
 mod faults;
+mod hedging;
 mod http2;
 mod nginx;
 mod redirects;

@@ -100,6 +100,8 @@ async fn each_origin_has_its_own_guard() {
     assert_eq!((error.reason(), error.kind()), (Reason::CircuitOpen, ErrorKind::NotSent));
     assert_eq!((error.attempts(), error.may_have_applied(), down.count()), (0, false, 3));
     client.get(up.url("/")).send().await.unwrap();
+    let is_healthy = |server: &Server| client.policy_for(server.url("/")).unwrap().is_healthy();
+    assert!(is_healthy(&up) && !is_healthy(&down));
 }
 
 #[tokio::test]
