@@ -8,7 +8,6 @@ use std::process::ExitCode;
 use std::sync::{Mutex, mpsc};
 use std::thread;
 
-use undaunted::Policy;
 use undaunted_sim::targets::{CASES, Case};
 use undaunted_sim::{Report, Scenario, Simulation};
 
@@ -45,13 +44,12 @@ fn check_targets() -> Result<usize, Box<dyn Error>> {
             scope.spawn(|| {
                 while let Some((run, sender)) = next() {
                     let simulation = Simulation::new(&run.scenario);
-                    _ = sender
-                        .send(simulation.and_then(|s| s.seed(run.seed).run(&Policy::guarded())));
+                    _ = sender.send(simulation.and_then(|s| run.case.run(&s.seed(run.seed))));
                 }
             });
         }
         println!(
-            "case               seed  success   load recovery  p50 ms  p99 ms fairness worst  end s"
+            "case                   seed  success   load recovery  p50 ms  p99 ms fairness worst  end s"
         );
         let mut misses = 0;
         for (run, receiver) in runs.iter().zip(receivers) {
@@ -104,7 +102,7 @@ fn read_arguments() -> Result<(Vec<Run>, bool), Box<dyn Error>> {
 /// Returns how many targets were missed.
 fn print_row(run: &Run, report: &Report) -> usize {
     print!(
-        "{:<18} {:>4} {:>7.2}% {:>6.3} {:>8} {:>7} {:>7} {:>8.3} {:>4.0}% {:>6.1}",
+        "{:<22} {:>4} {:>7.2}% {:>6.3} {:>8} {:>7} {:>7} {:>8.3} {:>4.0}% {:>6.1}",
         run.case.name(),
         run.seed,
         report.success * 100.0,

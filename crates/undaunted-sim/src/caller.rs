@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use undaunted::{CircuitState, Policy, Verdict};
+use undaunted::{CircuitState, Hedge, Policy, Verdict};
 
 use crate::simulation::World;
 use crate::{Failure, Scenario};
@@ -47,6 +47,26 @@ impl Caller for Policy {
 
     fn circuit_is_open(&self) -> bool {
         self.snapshot().circuit.is_some_and(|state| state != CircuitState::Closed)
+    }
+}
+
+/// A policy whose calls are hedged.
+pub(crate) struct Hedged(pub Policy, pub Hedge);
+
+impl Caller for Hedged {
+    async fn call(&self, call: Call) -> bool {
+        let Self(policy, hedge) = self;
+        policy
+            .retry(|| call.attempt())
+            .hedge(hedge)
+            .classify(verdict)
+            .retry_timeouts()
+            .await
+            .is_ok()
+    }
+
+    fn circuit_is_open(&self) -> bool {
+        self.0.circuit_is_open()
     }
 }
 

@@ -219,9 +219,10 @@ mod text {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
-        let text = String::deserialize(from)?;
-        let duration: jiff::SignedDuration = text.parse().map_err(D::Error::custom)?;
-        duration.try_into().map_err(D::Error::custom)
+        // A bare number is read as text too, for the message that asks for a unit.
+        let value = toml::Value::deserialize(from)?;
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        undaunted::parse_duration(&text).map_err(D::Error::custom)
     }
 }
 

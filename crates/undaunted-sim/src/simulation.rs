@@ -7,8 +7,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{Instant, sleep, sleep_until};
-use undaunted::Policy;
+use undaunted::{Hedge, Policy};
 
+use crate::caller::Hedged;
 use crate::check::{MAX_ATTEMPTS, MAX_CALLS_AT_ONCE, MAX_TIME, check};
 use crate::service::{Service, exponential};
 use crate::tally::Tally;
@@ -50,6 +51,11 @@ impl<'a> Simulation<'a> {
     /// Fails if the run passes 100 million attempts, 2 million calls at once or 24 simulated hours.
     pub fn run(&self, policy: &Policy) -> Result<Report, Error> {
         self.run_with(|client| client.fork(policy))
+    }
+
+    /// Like [`run`](Self::run), and each client hedges its calls with its own fork of `hedge`.
+    pub fn run_hedged(&self, policy: &Policy, hedge: &Hedge) -> Result<Report, Error> {
+        self.run_with(|client| Hedged(client.fork(policy), hedge.fork()))
     }
 
     /// Runs with the caller that `caller_for` makes for each client.

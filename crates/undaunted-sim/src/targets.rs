@@ -1,20 +1,25 @@
 //! What [`Policy::guarded`](undaunted::Policy::guarded) is held to in the built-in scenarios.
 //!
 //! ```
-//! use undaunted::Policy;
 //! use undaunted_sim::{Simulation, targets};
 //!
 //! let case = targets::CASES.iter().find(|case| case.name() == "batch").unwrap();
-//! let report = Simulation::new(&case.scenario())?.run(&Policy::guarded())?;
+//! let report = case.run(&Simulation::new(&case.scenario())?)?;
 //! assert!(case.targets.iter().all(|target| target.is_met_by(&report)));
 //! # Ok::<(), undaunted_sim::Error>(())
 //! ```
 
 use std::fmt;
+use std::time::Duration;
+
+use undaunted::{Hedge, Policy};
 
 use crate::Fleet::{self, Busy, Quiet, Sparse};
-use crate::{Report, Scenario};
-use Target::{Finish, Load, Recovery, Success};
+use crate::{Error, Report, Scenario, Simulation};
+use Target::{Finish, Load, P99, Recovery, Success};
+
+/// About the 98th percentile of the usual latency.
+const HEDGE_AFTER: Duration = Duration::from_millis(50);
 
 /// A bound on one measure of a [`Report`].
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,6 +31,8 @@ pub enum Target {
     Load(f64),
     /// Recovery takes at most this many seconds.
     Recovery(u32),
+    /// The 99th percentile of latency is at most this many milliseconds.
+    P99(u32),
     /// The job ends within this many seconds.
     Finish(u32),
 }
@@ -37,6 +44,7 @@ impl Target {
             Success(percent) => report.success * 100.0 >= percent,
             Load(most) => report.load <= most,
             Recovery(most) => report.recovery.and_then(|r| r.seconds()).is_some_and(|s| s <= most),
+            P99(most) => report.p99_ms <= most,
             Finish(most) => report.finished_s <= f64::from(most),
         }
     }
@@ -48,6 +56,7 @@ impl fmt::Display for Target {
             Success(percent) => write!(f, "success ≥ {percent}%"),
             Load(most) => write!(f, "load ≤ {most}"),
             Recovery(most) => write!(f, "recovery ≤ {most} s"),
+            P99(most) => write!(f, "p99 ≤ {most} ms"),
             Finish(most) => write!(f, "done in ≤ {most} s"),
         }
     }
@@ -59,14 +68,17 @@ pub struct Case {
     built_in: &'static str,
     /// `None` for a job.
     pub fleet: Option<Fleet>,
+    /// Whether calls are hedged after 50 ms.
+    pub hedged: bool,
     /// Empty for a case that is measured and has no bound.
     pub targets: &'static [Target],
 }
 
 impl Case {
-    /// The scenario and the fleet, as in `overload/quiet`.
+    /// The scenario and the fleet, as in `overload/quiet` or `slow-tail/busy/hedged`.
     pub fn name(&self) -> String {
         match self.fleet {
+            Some(fleet) if self.hedged => format!("{}/{fleet}/hedged", self.built_in),
             Some(fleet) => format!("{}/{fleet}", self.built_in),
             None => self.built_in.to_owned(),
         }
@@ -77,14 +89,27 @@ impl Case {
         let scenario = Scenario::built_in(self.built_in).expect("cases name built-in scenarios");
         self.fleet.into_iter().fold(scenario, Scenario::with_fleet)
     }
+
+    /// Runs the guard in a simulation of this case's scenario, or of a variation on it.
+    pub fn run(&self, simulation: &Simulation<'_>) -> Result<Report, Error> {
+        if self.hedged {
+            simulation.run_hedged(&Policy::guarded(), &Hedge::after(HEDGE_AFTER))
+        } else {
+            simulation.run(&Policy::guarded())
+        }
+    }
 }
 
 const fn case(built_in: &'static str, fleet: Fleet, targets: &'static [Target]) -> Case {
-    Case { built_in, fleet: Some(fleet), targets }
+    Case { built_in, fleet: Some(fleet), hedged: false, targets }
+}
+
+const fn hedged(built_in: &'static str, fleet: Fleet, targets: &'static [Target]) -> Case {
+    Case { hedged: true, ..case(built_in, fleet, targets) }
 }
 
 const fn job(built_in: &'static str, targets: &'static [Target]) -> Case {
-    Case { built_in, fleet: None, targets }
+    Case { built_in, fleet: None, hedged: false, targets }
 }
 
 /// Every case.
@@ -109,6 +134,10 @@ pub const CASES: &[Case] = &[
     case("random-429", Quiet, &[Success(95.0)]),
     case("slow-tail", Busy, &[]),
     case("slow-tail", Quiet, &[]),
+    hedged("slow-tail", Busy, &[P99(100), Load(1.1)]),
+    hedged("slow-tail", Quiet, &[P99(100), Load(1.1)]),
+    hedged("overload", Busy, &[Success(91.0), Recovery(2)]),
+    hedged("overload", Quiet, &[Success(81.0), Recovery(15)]),
     job("batch", &[Success(99.0), Finish(60), Load(2.7)]),
     job("strict-limit", &[Success(95.0)]),
     job("fast-batch", &[Success(99.0)]),

@@ -17,7 +17,8 @@ pub fn print_table(seed: u64) -> Result<(), Error> {
         Contender::ALL.map(Contender::name).join(" | ")
     );
     println!("|---|---|---|---|---|---|");
-    for case in CASES {
+    // Hedging is opt-in, and no peer here is set up for it.
+    for case in CASES.iter().filter(|case| !case.hedged) {
         let reports = thread::scope(|scope| {
             Contender::ALL
                 .map(|contender| scope.spawn(move || run(case, contender, seed)))

@@ -1,6 +1,5 @@
 //! `Policy::guarded()` meets each target with a fifth of the traffic.
 
-use undaunted::Policy;
 use undaunted_sim::Simulation;
 use undaunted_sim::targets::CASES;
 
@@ -9,7 +8,7 @@ fn meets_targets(name: &str, scale: f64, seeds: u64) {
     let scenario = case.scenario().scaled(scale);
     for seed in 0..seeds {
         let simulation = Simulation::new(&scenario).unwrap().seed(seed);
-        let mut report = simulation.run(&Policy::guarded()).unwrap();
+        let mut report = case.run(&simulation).unwrap();
         report.timeline.clear();
         for target in case.targets {
             assert!(target.is_met_by(&report), "seed {seed} misses {target}: {report:#?}");
@@ -34,11 +33,25 @@ fleet_tests! {
     outage: "outage",
     overload: "overload",
     dead_shard: "dead-shard",
+    throttled: "throttled",
+    random_429: "random-429",
+}
+
+#[test]
+fn hedging() {
+    for name in ["slow-tail/busy", "slow-tail/quiet", "overload/busy"] {
+        meets_targets(&format!("{name}/hedged"), 0.2, 1);
+    }
 }
 
 #[test]
 fn batch() {
     meets_targets("batch", 1.0, 1);
+}
+
+#[test]
+fn strict_limit() {
+    meets_targets("strict-limit", 1.0, 1);
 }
 
 #[test]
