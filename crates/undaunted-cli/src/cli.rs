@@ -1,8 +1,10 @@
 //! The command line. Help, completions and the manual all come from this one definition.
 
+use std::io::{self, Write};
+
 use clap::{Parser, Subcommand};
 
-use crate::{exit, explain, manual, run};
+use crate::{circuit, exit, explain, manual, run};
 
 /// Retries, backoff and circuit breaking for any command
 #[derive(Parser)]
@@ -20,11 +22,14 @@ Examples:
 // Deferred, so that start-up builds the flags of one subcommand only.
 #[derive(Subcommand)]
 #[command(defer = true)]
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 pub enum Command {
     /// Run a command, and retry it if it fails
     Run(run::Args),
     /// Show the waits that a policy would make, and its worst case
     Explain(explain::Args),
+    /// See and steer the circuits that runs share
+    Circuit(circuit::Args),
     /// Print a completion script for a shell
     Completions(manual::CompletionsArgs),
     /// Print or install the manual pages
@@ -34,10 +39,22 @@ pub enum Command {
 /// Exits after `--help`, `--version` or a bad flag.
 pub fn parse() -> Command {
     Cli::try_parse().map(|cli| cli.command).unwrap_or_else(|error| {
-        _ = error.print();
+        print_without_logins(&error);
         // Clap's own code, 2, could be taken for the command's.
         std::process::exit(if error.use_stderr() { exit::OWN_FAILURE } else { 0 })
     })
+}
+
+/// Clap quotes the argument that it refuses, which may be a URL with a password.
+fn print_without_logins(error: &clap::Error) {
+    let text = error.to_string();
+    let safe = std::env::args_os().fold(text.clone(), |text, argument| {
+        match circuit::login(&argument.to_string_lossy()) {
+            Some(login) => text.replace(login, "***"),
+            None => text,
+        }
+    });
+    _ = if safe == text { error.print() } else { io::stderr().write_all(safe.as_bytes()) };
 }
 
 #[test]

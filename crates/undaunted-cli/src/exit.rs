@@ -5,6 +5,8 @@ use std::io;
 
 /// The work was tried and did not succeed, and no command's own code says so.
 pub const GAVE_UP: i32 = 1;
+/// The circuit is open, so nothing was tried: `EX_TEMPFAIL`.
+pub const CIRCUIT_OPEN: i32 = 75;
 /// The last attempt ran out of time.
 pub const TIMED_OUT: i32 = 124;
 /// A bad flag or file, or a failure of our own such as a full disk.

@@ -1,5 +1,6 @@
 //! The `undaunted` command.
 
+mod circuit;
 mod cli;
 mod config_file;
 mod exit;
@@ -28,6 +29,7 @@ fn dispatch(command: Command) -> Result<Exit, Failure> {
     match command {
         Command::Run(args) => run::execute(args),
         Command::Explain(args) => explain::execute(&args),
+        Command::Circuit(args) => circuit::execute(&args),
         Command::Completions(args) => manual::completions(&args),
         Command::Man(args) => manual::man(&args),
     }

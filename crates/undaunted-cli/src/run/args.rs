@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::ValueHint;
 
 use super::conditions::Conditions;
+use crate::circuit::CircuitArgs;
 use crate::policy_args::{PolicyArgs, duration};
 
 const AFTER_HELP: &str = "\
@@ -17,6 +18,7 @@ only the last attempt's output; earlier attempts' goes to stderr.
 Exit codes:
   the last attempt's, or
   1        it exited with 0, but a retry condition still held
+  75       --circuit is open, and the command did not run
   124      it timed out
   125      undaunted itself failed
   126/127  the command cannot run, or was not found
@@ -27,6 +29,7 @@ Examples:
   undaunted run --attempts 8 --timeout 30s -- curl -fsS https://example.com | jq .
   undaunted run --forever --backoff constant --deadline 2min -- pg_isready
   undaunted run --retry-on 1,75 --stop-if-output '(?i)denied' -- ./deploy
+  undaunted run --circuit billing --trip-after 3 --open-for 5min -- ./sync
   undaunted run --forever --reset-after 1min -- ssh -N -L 5432:db:5432 bastion";
 
 #[derive(clap::Args)]
@@ -67,4 +70,7 @@ pub struct Args {
 
     #[command(flatten)]
     pub conditions: Conditions,
+
+    #[command(flatten)]
+    pub circuit: CircuitArgs,
 }

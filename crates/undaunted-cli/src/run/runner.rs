@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
 use serde_json::json;
-use undaunted::{Attempt, Cancel, Error, Limits, Retrying, Verdict};
+use undaunted::{Attempt, Cancel, Error, Limits, Reason, Retrying, Verdict};
 
 use super::Args;
-use super::conditions::Ruling;
+use super::conditions::{Ruling, Stop};
 use super::events::Events;
 use super::input::Input;
 use super::output::{Output, Taps};
@@ -170,14 +170,40 @@ impl<'a> Runner<'a> {
         self.supervisor.run(hook, limit, None, &mut [])
     }
 
+    /// What the whole run showed about the dependency, if anything.
+    pub fn evidence(&mut self, result: &Result<(), Error<Miss>>) -> Option<Verdict> {
+        if self.supervisor.stopped_by().is_some() || self.cancel.is_cancelled() {
+            return None;
+        }
+        let Err(error) = result else { return Some(Verdict::success()) };
+        let &Miss::Ended(ending, ruling) = error.last()? else { return None };
+        match ruling {
+            _ if ending == Ending::TimedOut => Some(Verdict::timed_out()),
+            Ruling::Stop(Stop::CannotRun | Stop::NoRetryCondition) => None,
+            Ruling::Stop(Stop::Code | Stop::Output) => Some(Verdict::permanent()),
+            // Even with exit code 0, a run that used up its retries has failed.
+            Ruling::Retry | Ruling::Success => Some(Verdict::transient()),
+        }
+    }
+
+    /// Ends a run that its circuit does not let start.
+    pub fn refuse(mut self, why: &str) -> Exit {
+        self.reporter.note(why);
+        self.log_finish(exit::CIRCUIT_OPEN, Reason::CircuitOpen.as_str());
+        Exit::Code(exit::CIRCUIT_OPEN)
+    }
+
     pub fn finish(mut self, result: Result<(), Error<Miss>>) -> Result<Exit, Failure> {
         self.reporter.clear_countdown();
         let (outcome, reason) = self.conclude(&result);
-        let (attempts, code) =
-            (self.attempts, outcome.as_ref().map_or_else(|f| f.code, |e| e.code()));
+        self.log_finish(outcome.as_ref().map_or_else(|f| f.code, |e| e.code()), reason);
+        outcome
+    }
+
+    fn log_finish(&mut self, code: i32, reason: &str) {
+        let attempts = self.attempts;
         self.events
             .log("finish", || json!({ "attempts": attempts, "exit_code": code, "reason": reason }));
-        outcome
     }
 
     /// Delivers the output, and gives the outcome with its name for `--events`.

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Seek, Write};
 use std::os::windows::io::AsHandle;
+use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -218,4 +219,13 @@ pub fn stdout_is_stderr() -> bool {
 
 pub fn stdout_is_discarded() -> bool {
     false
+}
+
+/// What is made under the user's profile inherits its access list.
+pub fn private_directory(path: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(path)
+}
+
+pub fn private_file(path: &Path) -> io::Result<File> {
+    File::create(path)
 }

@@ -1,6 +1,7 @@
 //! Tests of the real binary. They drive it through `sh`, as its users do.
 #![cfg(unix)]
 
+mod circuit;
 mod conditions;
 mod config;
 mod exit_codes;

@@ -89,6 +89,8 @@ impl Sandbox {
             .args(["-c", &format!("{PRELUDE}{script}")])
             .current_dir(self.0.path())
             .env("PATH", search_path())
+            .env("XDG_STATE_HOME", self.path("state"))
+            .env_remove("UNDAUNTED_STORE")
             .env_remove("CLICOLOR_FORCE")
             .stdin(stdin)
             .stdout(fs::File::create(self.path("stdout")).unwrap())

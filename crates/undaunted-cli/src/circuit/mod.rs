@@ -1,0 +1,39 @@
+//! Circuits that outlive the process. The transitions are the library's; this keeps the state.
+
+mod files;
+mod format;
+mod gate;
+mod name;
+mod operator;
+mod store;
+mod view;
+
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{io, thread};
+
+pub use gate::{Admission, CircuitArgs};
+pub use operator::{Args, execute};
+
+/// The `user:password` of a URL, which no message may show.
+pub fn login(text: &str) -> Option<&str> {
+    let (_scheme, rest) = text.split_once("://")?;
+    Some(rest.rsplit_once('@')?.0).filter(|login| login.contains(':'))
+}
+
+/// The value parser for a time that a record can hold, and that does not outlast one in Redis.
+fn time_span(text: &str) -> Result<Duration, String> {
+    let time = crate::policy_args::duration(text).map_err(|bad| bad.to_string())?;
+    let allowed = Duration::from_millis(1)..=undaunted_redis::Records::LIFE;
+    Some(time).filter(|time| allowed.contains(time)).ok_or("must be from 1ms to 30 days".into())
+}
+
+/// Bounds a call that has no timeout of its own. After `limit` it is left to end by itself.
+fn within<T: Send + 'static>(
+    limit: Duration,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<Option<T>> {
+    let (sender, result) = mpsc::channel();
+    thread::Builder::new().spawn(move || _ = sender.send(work()))?;
+    Ok(result.recv_timeout(limit).ok())
+}
