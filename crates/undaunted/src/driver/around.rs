@@ -8,7 +8,7 @@ use pin_project_lite::pin_project;
 
 use super::blocking::{self, Blocking};
 use super::builder::Retry;
-use super::future::Async;
+use super::future::{Async, Starts};
 use super::operation::{Once, Operation};
 use super::waiting::Waiting;
 use crate::call::{Call, Source};
@@ -71,7 +71,7 @@ where
     Fut: Future<Output = Result<T, E>>,
     E: Cause<M>,
 {
-    type Call = Retry<Async<&'b Breaker, Once<F>, Fut, T, E>>;
+    type Call = Retry<Async<&'b Breaker, Once<F>, T, E>>;
 
     #[inline]
     fn behind(self, breaker: &'b Breaker) -> Self::Call {
@@ -92,8 +92,8 @@ where
     }
 }
 
-impl<'b, S: Source, Op, Fut, T, E, R> Protected<'b, Awaited<()>>
-    for Retry<Async<S, Op, Fut, T, E>, R>
+impl<'b, S: Source, Op: Starts<T, E>, T, E, R> Protected<'b, Awaited<()>>
+    for Retry<Async<S, Op, T, E>, R>
 {
     type Call = Around<'b, Self, T, E>;
 
@@ -129,9 +129,9 @@ impl<'b, C, T, E> Around<'b, C, T, E> {
     }
 }
 
-impl<S: Source, Op, Fut, T, E, R> Future for Around<'_, Retry<Async<S, Op, Fut, T, E>, R>, T, E>
+impl<S: Source, Op: Starts<T, E>, T, E, R> Future for Around<'_, Retry<Async<S, Op, T, E>, R>, T, E>
 where
-    Retry<Async<S, Op, Fut, T, E>, R>: Future<Output = Result<T, Error<E>>>,
+    Retry<Async<S, Op, T, E>, R>: Future<Output = Result<T, Error<E>>>,
 {
     type Output = Result<T, Error<E>>;
 

@@ -10,7 +10,7 @@ use super::blocking;
 use super::builder::{Driver, Retry};
 use super::cancel::Cancel;
 use super::future::{Runner, Turned, Work};
-use super::operation::Once;
+use super::operation::{Once, Operation};
 use super::race::{Hedged, Race};
 use crate::call::Call;
 use crate::guard::Hedging;
@@ -97,7 +97,7 @@ impl<'p, T, E> Attempts<'p, T, E> {
         &mut self,
         hedge: H,
         attempt: F,
-    ) -> Retry<RacedTurn<'_, 'p, H, F, Fut, T, E>>
+    ) -> Retry<RacedTurn<'_, 'p, H, F, T, E>>
     where
         H: Hedging,
         F: FnMut() -> Fut,
@@ -161,7 +161,7 @@ impl<'p, T, E> Attempts<'p, T, E> {
     fn poll_turn<Fut>(
         &mut self,
         runner: Pin<&mut Runner<Fut>>,
-        work: &mut impl Work<Fut, T, E>,
+        work: &mut impl Work<T, E, Running = Fut>,
         rules: &mut impl Rules<T, E>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Step<T>, Error<E>>> {
@@ -245,18 +245,19 @@ where
 }
 
 pin_project! {
-    pub struct Racing<H, F, Fut, T, E> {
+    pub struct Racing<H, F: Operation, T, E> {
         hedged: Hedged<H, F>,
         #[pin]
-        runner: Runner<Race<Fut, T, E>>,
+        runner: Runner<Race<F::Output, T, E>>,
     }
 }
 
-type RacedTurn<'a, 'p, H, F, Fut, T, E> = Turn<'a, 'p, Racing<H, F, Fut, T, E>, T, E>;
+type RacedTurn<'a, 'p, H, F, T, E> = Turn<'a, 'p, Racing<H, F, T, E>, T, E>;
 
-impl<H, F, Fut, T, E, R> Future for Retry<RacedTurn<'_, '_, H, F, Fut, T, E>, R>
+impl<H, F, T, E, R> Future for Retry<RacedTurn<'_, '_, H, F, T, E>, R>
 where
-    Hedged<H, F>: Work<Race<Fut, T, E>, T, E>,
+    H: Hedging,
+    F: Operation<Output: Future<Output = Result<T, E>>>,
     R: Rules<T, E>,
 {
     type Output = Result<Step<T>, Error<E>>;

@@ -62,7 +62,7 @@ impl<E> Classified<E> {
 
     /// As [`Policy::retry`].
     #[inline]
-    pub fn retry<F, Fut, T>(&self, operation: F) -> Retry<Async<&Policy, F, Fut, T, E>, &Self>
+    pub fn retry<F, Fut, T>(&self, operation: F) -> Retry<Async<&Policy, F, T, E>, &Self>
     where
         F: FnMut() -> Fut,
         Fut: Future<Output = Result<T, E>>,

@@ -20,13 +20,25 @@ use crate::value::verdict::Verdict;
 
 pub(super) type Judged<T, E> = (Result<T, E>, Verdict);
 
+/// Names the type of a running attempt.
+///
+/// If that were a parameter of the driver, rustc could not tell that its lifetimes are the
+/// closure's, and a `join_all` of calls that borrow would not be `Send`.
+pub trait Starts<T, E> {
+    type Running;
+}
+
+impl<Op: Operation, T, E> Starts<T, E> for Op {
+    type Running = Op::Output;
+}
+
 /// Starts attempts and drives each to a verdict: a plain operation, or a hedged one.
-pub trait Work<Fut, T, E> {
-    fn start(&mut self, attempt: Attempt) -> Fut;
+pub trait Work<T, E>: Starts<T, E> {
+    fn start(&mut self, attempt: Attempt) -> Self::Running;
 
     fn poll(
         &mut self,
-        attempt: Pin<&mut Fut>,
+        attempt: Pin<&mut Self::Running>,
         settings: &Settings,
         rules: &mut impl Rules<T, E>,
         cx: &mut Context<'_>,
@@ -34,25 +46,21 @@ pub trait Work<Fut, T, E> {
 
     /// What stands in for the timeout of an attempt that is cut off.
     #[inline]
-    fn salvage(_attempt: Pin<&mut Fut>) -> Option<Judged<T, E>> {
+    fn salvage(_attempt: Pin<&mut Self::Running>) -> Option<Judged<T, E>> {
         None
     }
 }
 
-impl<Op, Fut, T, E> Work<Fut, T, E> for Op
-where
-    Op: Operation<Output = Fut>,
-    Fut: Future<Output = Result<T, E>>,
-{
+impl<Op: Operation<Output: Future<Output = Result<T, E>>>, T, E> Work<T, E> for Op {
     #[inline]
-    fn start(&mut self, attempt: Attempt) -> Fut {
+    fn start(&mut self, attempt: Attempt) -> Self::Running {
         Operation::start(self, attempt)
     }
 
     #[inline]
     fn poll(
         &mut self,
-        attempt: Pin<&mut Fut>,
+        attempt: Pin<&mut Self::Running>,
         _: &Settings,
         rules: &mut impl Rules<T, E>,
         cx: &mut Context<'_>,
@@ -82,7 +90,7 @@ impl<Fut> Runner<Fut> {
     /// Only the way to an easy success is inlined. The rest is out of line, and returns
     /// little, so that such a success need not pass through memory.
     #[inline(always)]
-    pub(super) fn poll_turn<S: Source, W: Work<Fut, T, E>, T, E>(
+    pub(super) fn poll_turn<S: Source, W: Work<T, E, Running = Fut>, T, E>(
         self: Pin<&mut Self>,
         call: &mut Call<S, T, E>,
         work: &mut W,
@@ -112,7 +120,7 @@ impl<Fut> Runner<Fut> {
             }
         };
         this.attempt.set(None);
-        this.waiting.as_mut().stop();
+        this.waiting.as_mut().end();
         match judged {
             Some((Ok(value), verdict)) if verdict.failure.is_none() && call.succeeds_easily() => {
                 Poll::Ready(Turned::Easy(value))
@@ -154,16 +162,17 @@ pub(super) enum Turned<T> {
 }
 
 pin_project! {
-    /// The driver of an async call under `S`, of an operation `Op` that returns `Fut`.
-    pub struct Async<S: Source, Op, Fut, T, E> {
+    /// The driver of an async call under `S`, of an operation `Op`.
+    pub struct Async<S: Source, Op: Starts<T, E>, T, E> {
+        // First, so that a cancelled attempt is gone before the guard admits another in its place.
+        #[pin]
+        pub(super) runner: Runner<Op::Running>,
         pub(super) call: Call<S, T, E>,
         pub(super) operation: Op,
-        #[pin]
-        pub(super) runner: Runner<Fut>,
     }
 }
 
-impl<S: Source, Op, Fut, T, E> Async<S, Op, Fut, T, E> {
+impl<S: Source, Op: Starts<T, E>, T, E> Async<S, Op, T, E> {
     #[inline]
     pub(super) fn retry<R>(
         source: S,
@@ -176,17 +185,17 @@ impl<S: Source, Op, Fut, T, E> Async<S, Op, Fut, T, E> {
     }
 }
 
-impl<S: Source, Op, Fut, T, E> Driver for Async<S, Op, Fut, T, E> {
+impl<S: Source, Op: Starts<T, E>, T, E> Driver for Async<S, Op, T, E> {
     type Value = T;
     type Error = E;
 }
 
-impl<S: Source, Op, Fut, T, E> Whole for Async<S, Op, Fut, T, E> {}
+impl<S: Source, Op: Starts<T, E>, T, E> Whole for Async<S, Op, T, E> {}
 
-impl<S, Op, Fut, T, E, R> Future for Retry<Async<S, Op, Fut, T, E>, R>
+impl<S, Op, T, E, R> Future for Retry<Async<S, Op, T, E>, R>
 where
     S: Source,
-    Op: Work<Fut, T, E>,
+    Op: Work<T, E>,
     R: Rules<T, E>,
 {
     type Output = Result<T, Error<E>>;
@@ -207,9 +216,9 @@ where
     }
 }
 
-impl<S: Source, Op, Fut, T, E, R> Future for Counted<Retry<Async<S, Op, Fut, T, E>, R>>
+impl<S: Source, Op: Starts<T, E>, T, E, R> Future for Counted<Retry<Async<S, Op, T, E>, R>>
 where
-    Retry<Async<S, Op, Fut, T, E>, R>: Future<Output = Result<T, Error<E>>>,
+    Retry<Async<S, Op, T, E>, R>: Future<Output = Result<T, Error<E>>>,
 {
     type Output = Result<(T, u32), Error<E>>;
 

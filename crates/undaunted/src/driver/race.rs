@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::builder::Retry;
-use super::future::{Async, Judged, Runner, Work};
+use super::future::{Async, Judged, Runner, Starts, Work};
 use super::operation::Operation;
 use crate::call::{Source, Standard};
 use crate::guard::{Breaker, Budget, Entry, Hedging, Pacer};
@@ -25,18 +25,15 @@ impl Repeating for Standard {}
 impl Repeating for Policy {}
 impl Repeating for &Policy {}
 
-type HedgedCall<S, H, Op, Fut, T, E> = Async<S, Hedged<H, Op>, Race<Fut, T, E>, T, E>;
+type HedgedCall<S, H, Op, T, E> = Async<S, Hedged<H, Op>, T, E>;
 
-impl<S: Repeating, Op, Fut, T, E, R> Retry<Async<S, Op, Fut, T, E>, R> {
+impl<S: Repeating, Op: Operation, T, E, R> Retry<Async<S, Op, T, E>, R> {
     /// Races each slow attempt against a second copy. See [`Hedge`](crate::Hedge).
     ///
     /// The two count as one attempt and share its timeout. The classifier sees each
     /// result once, and the attempt fails only when both have failed.
     #[inline]
-    pub fn hedge<H: Hedging>(self, hedge: H) -> Retry<HedgedCall<S, H, Op, Fut, T, E>, R>
-    where
-        Op: Operation<Output = Fut>,
-    {
+    pub fn hedge<H: Hedging>(self, hedge: H) -> Retry<HedgedCall<S, H, Op, T, E>, R> {
         let Async { call, operation, .. } = self.driver;
         let driver = Async { call, operation: Hedged { hedge, operation }, runner: Runner::new() };
         Retry { driver, rules: self.rules }
@@ -72,7 +69,11 @@ struct Second<Fut, T, E> {
     failure: Option<Judged<T, E>>,
 }
 
-impl<H, Op, Fut, T, E> Work<Race<Fut, T, E>, T, E> for Hedged<H, Op>
+impl<H, Op: Operation, T, E> Starts<T, E> for Hedged<H, Op> {
+    type Running = Race<Op::Output, T, E>;
+}
+
+impl<H, Op, Fut, T, E> Work<T, E> for Hedged<H, Op>
 where
     H: Hedging,
     Op: Operation<Output = Fut>,

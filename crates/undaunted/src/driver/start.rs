@@ -20,7 +20,7 @@ use crate::value::cause::Cause;
 /// # Ok(()) }
 /// ```
 #[inline]
-pub fn retry<F, Fut, T, E, M>(operation: F) -> Retry<Async<Standard, F, Fut, T, E>>
+pub fn retry<F, Fut, T, E, M>(operation: F) -> Retry<Async<Standard, F, T, E>>
 where
     F: FnMut() -> Fut,
     Fut: Future<Output = Result<T, E>>,
@@ -49,7 +49,7 @@ impl Policy {
     ///
     /// If that future must borrow `&mut`, use [`attempts`](Self::attempts).
     #[inline]
-    pub fn retry<F, Fut, T, E, M>(&self, operation: F) -> Retry<Async<&Self, F, Fut, T, E>>
+    pub fn retry<F, Fut, T, E, M>(&self, operation: F) -> Retry<Async<&Self, F, T, E>>
     where
         F: FnMut() -> Fut,
         Fut: Future<Output = Result<T, E>>,
@@ -60,10 +60,7 @@ impl Policy {
 
     /// As [`retry`](Self::retry), but the closure is told its [`Attempt`].
     #[inline]
-    pub fn retry_with<F, Fut, T, E, M>(
-        &self,
-        operation: F,
-    ) -> Retry<Async<&Self, Told<F>, Fut, T, E>>
+    pub fn retry_with<F, Fut, T, E, M>(&self, operation: F) -> Retry<Async<&Self, Told<F>, T, E>>
     where
         F: FnMut(Attempt) -> Fut,
         Fut: Future<Output = Result<T, E>>,
@@ -74,7 +71,7 @@ impl Policy {
 
     /// As [`retry`](Self::retry), but the future owns the policy, so it can be spawned or returned.
     #[inline]
-    pub fn into_retry<F, Fut, T, E, M>(self, operation: F) -> Retry<Async<Self, F, Fut, T, E>>
+    pub fn into_retry<F, Fut, T, E, M>(self, operation: F) -> Retry<Async<Self, F, T, E>>
     where
         F: FnMut() -> Fut,
         Fut: Future<Output = Result<T, E>>,
@@ -89,7 +86,7 @@ impl Policy {
         self,
         operation: Op,
         rules: R,
-    ) -> Retry<Async<Self, Op, Op::Output, T, E>, R>
+    ) -> Retry<Async<Self, Op, T, E>, R>
     where
         Op: Operation<Output: Future<Output = Result<T, E>>>,
         R: Rules<T, E>,

@@ -25,6 +25,8 @@ pin_project! {
 enum Pause {
     BeforeAttempt,
     AfterAttempt,
+    /// The call is over. Polling it again must not send anything.
+    ForGood,
 }
 
 impl Waiting {
@@ -34,8 +36,15 @@ impl Waiting {
     }
 
     #[inline]
-    pub(super) fn stop(self: Pin<&mut Self>) {
+    fn stop(self: Pin<&mut Self>) {
         self.project().timer.stop();
+    }
+
+    /// Allows no further attempt, unless [`rest`](Self::rest) follows.
+    #[inline]
+    pub(super) fn end(mut self: Pin<&mut Self>) {
+        self.as_mut().stop();
+        *self.project().pause = Some(Pause::ForGood);
     }
 
     /// Starts the wait that ends a turn.
@@ -58,7 +67,8 @@ impl Waiting {
 
     pub(super) fn poll_pause(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let mut this = self.project();
-        if this.pause.is_some() {
+        if let Some(pause) = *this.pause {
+            assert!(pause != Pause::ForGood, "a finished call was polled again");
             ready!(this.timer.as_mut().poll(cx));
             *this.pause = None;
             this.timer.stop();
@@ -79,7 +89,10 @@ impl Waiting {
             self.as_mut().stop();
             match admission {
                 Admission::Go(attempt) => return Poll::Ready(Ok(attempt)),
-                Admission::Stop(stop) => return Poll::Ready(Err(stop)),
+                Admission::Stop(stop) => {
+                    self.end();
+                    return Poll::Ready(Err(stop));
+                }
                 Admission::Pause(wait) => {
                     self.as_mut().pause(Pause::BeforeAttempt, call.settings().env.skip(wait));
                 }
