@@ -237,6 +237,8 @@ impl<S: Source, T, E> Call<S, T, E> {
     ) -> Next {
         let (plan, progress) = self.standing.tracked();
         progress.report(plan, verdict.evidence);
+        // An answer that the caller leaves unjudged still ends the failures before it.
+        progress.evidence = verdict.evidence;
         progress.silent_failure = verdict.failure.filter(|_| result.is_ok());
         let unwanted = progress.silent_failure == Some(FailureKind::NotReady) && !R::KEEPS_UNREADY;
         self.last = (!unwanted).then_some(result);
@@ -271,8 +273,13 @@ impl<S: Source, T, E> Call<S, T, E> {
         let (plan, progress) = self.standing.tracked();
         let delay = match progress.after_failure(plan, verdict) {
             Ok(delay) => delay,
-            Err(stop) if verdict.hint == NEVER => return Next::End(Some(stop)),
-            Err(stop) => return Next::End(Some(Stop { retry_after: verdict.hint, ..stop })),
+            Err(stop) => {
+                let advice = [stop.retry_after, verdict.hint].into_iter().filter(|&t| t != NEVER);
+                return Next::End(Some(Stop {
+                    retry_after: advice.max().unwrap_or(NEVER),
+                    ..stop
+                }));
+            }
         };
         let (attempt, limit) = (progress.attempts, progress.limit(plan.settings));
         let kind = verdict.failure.unwrap_or(FailureKind::Transient);

@@ -136,13 +136,13 @@ impl Breaker {
         if self.is_closed() {
             CircuitState::Closed
         } else {
-            self.read(|circuit, _| circuit.state())
+            self.read(|circuit, _| circuit.state()).unwrap_or(CircuitState::Closed)
         }
     }
 
     /// The time until the next probe may run. `None` unless the circuit is waiting for one.
     pub fn next_probe(&self) -> Option<Duration> {
-        finite(self.read(|circuit, at| circuit.next_probe(at)))
+        finite(self.read(|circuit, at| circuit.next_probe(at))?)
     }
 
     /// How many calls are waiting.
@@ -184,10 +184,14 @@ impl Breaker {
         self
     }
 
-    fn read<R>(&self, read: impl FnOnce(&Circuit, &super::shared::Now<'_>) -> R) -> R {
+    /// `None` if a call would find the circuit's evidence out of date. Only a call may act on
+    /// that: slow attempts can still be out, and a health check must not erase their run of failures.
+    fn read<R>(&self, read: impl FnOnce(&Circuit, &super::shared::Now<'_>) -> R) -> Option<R> {
         self.0.update(|circuit, line, at| {
-            circuit.catch_up(at, line.backlog());
-            read(circuit, at)
+            (!circuit.is_lapsed(at, line.backlog())).then(|| {
+                circuit.catch_up(at, line.backlog());
+                read(circuit, at)
+            })
         })
     }
 }

@@ -90,8 +90,10 @@ impl Pacer {
 
     /// The limit in attempts per second, as set or as found. `None` while there is none.
     pub fn rate(&self) -> Option<f64> {
-        let gap = self.0.update(|pace, _, _| pace.gap()).filter(|&gap| gap > 0)?;
-        Some(SECOND as f64 / gap as f64)
+        let gap = self.0.update(|pace, line, at| {
+            if pace.is_lapsed(at, line.backlog()) { pace.limits.gap } else { pace.gap() }
+        });
+        gap.filter(|&gap| gap > 0).map(|gap| SECOND as f64 / gap as f64)
     }
 
     /// How many calls are waiting.
@@ -130,6 +132,7 @@ impl Pacer {
 
     pub(crate) fn is_throttled(&self) -> bool {
         self.0.summary() == THROTTLED
+            && !self.0.update(|pace, line, at| pace.is_lapsed(at, line.backlog()))
     }
 
     pub(crate) fn enter(&self, attempts: u32, time_left: Nanos) -> Entry {

@@ -132,7 +132,7 @@ impl Circuit {
             Stage::Testing { probes, .. } => probes.retain(|&(_, expiry)| at.now() < expiry),
             Stage::Held | Stage::Resting { .. } => {}
             Stage::Closed | Stage::Probing { .. } | Stage::Ramping { .. } => {
-                if self.is_patient() && backlog.len == 0 && self.is_stale(at) {
+                if self.is_lapsed(at, backlog) {
                     self.trip.clear();
                     if self.state() != CircuitState::Closed {
                         self.enter(Stage::Closed);
@@ -140,6 +140,11 @@ impl Circuit {
                 }
             }
         }
+    }
+
+    /// Whether a call that arrived now would wipe the slate of a patient circuit.
+    pub(crate) fn is_lapsed(&self, at: &impl Moment, backlog: Backlog) -> bool {
+        self.is_patient() && backlog.len == 0 && self.is_stale(at)
     }
 
     pub(crate) fn record(&mut self, at: &impl Moment, pass: Pass, evidence: Evidence) {

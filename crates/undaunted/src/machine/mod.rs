@@ -1,6 +1,8 @@
 //! State machines. They are given the time and their random numbers, and never wait or log.
 
 pub(crate) mod backoff;
+#[cfg(test)]
+mod backoff_tests;
 pub(crate) mod circuit;
 pub(crate) mod pace;
 pub(crate) mod rate_finder;

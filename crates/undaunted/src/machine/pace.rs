@@ -49,6 +49,11 @@ impl Pace {
         }
     }
 
+    /// Whether a call that arrived now would find the search for the limit out of date.
+    pub(crate) fn is_lapsed(&self, at: &impl Moment, backlog: Backlog) -> bool {
+        backlog.len == 0 && self.finder.as_ref().is_some_and(|finder| finder.is_stale(at.now()))
+    }
+
     /// The time between sends that is in force, if any.
     pub(crate) fn gap(&self) -> Option<Nanos> {
         self.limits.gap.max(self.finder.as_ref().map(|finder| finder.gap() as Nanos))
@@ -71,8 +76,7 @@ impl Machine for Pace {
 
 impl Admitter for Pace {
     fn arrive(&mut self, at: &impl Moment, backlog: Backlog, time_left: Nanos) -> Nanos {
-        if backlog.len == 0 && self.finder.as_ref().is_some_and(|finder| finder.is_stale(at.now()))
-        {
+        if self.is_lapsed(at, backlog) {
             self.finder = None;
         }
         let oldest_age = backlog.oldest_since.map(|since| at.now().saturating_sub(since));

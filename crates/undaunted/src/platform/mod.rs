@@ -1,5 +1,7 @@
 //! What differs between native targets, the browser and the model checker.
 
+#[cfg(all(test, not(undaunted_loom)))]
+mod clock_tests;
 mod timer;
 
 pub(crate) use timer::Timer;
@@ -58,6 +60,8 @@ fn reading(instant: imp::Instant) -> Nanos {
     static ORIGIN: LazyLock<imp::Instant> = LazyLock::new(imp::Instant::now);
     // A paused runtime can be behind the origin, so the origin reads as about two years.
     const AT_ORIGIN: Nanos = 1 << 56;
+    #[cfg(all(test, not(undaunted_loom)))]
+    clock_tests::count_reading();
     match instant.checked_duration_since(*ORIGIN) {
         Some(since) => AT_ORIGIN.saturating_add(nanos(since)),
         None => AT_ORIGIN.saturating_sub(nanos(ORIGIN.duration_since(instant))),
