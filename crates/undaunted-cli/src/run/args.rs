@@ -11,9 +11,10 @@ use crate::circuit::CircuitArgs;
 use crate::policy_args::{PolicyArgs, duration};
 
 const AFTER_HELP: &str = "\
-By default there are 5 attempts, with jittered waits that double from 1s up to 30s.
-Every attempt reads the same input, and sees UNDAUNTED_ATTEMPT, from 1. Stdout gets
-only the last attempt's output; earlier attempts' goes to stderr.
+By default there are 5 attempts, with jittered waits that double from
+1s up to 30s. Every attempt reads the same input, and sees
+UNDAUNTED_ATTEMPT, from 1. Stdout gets only the last attempt's output;
+earlier attempts' goes to stderr.
 
 Exit codes:
   the last attempt's, or
@@ -26,11 +27,11 @@ Exit codes:
 
 Examples:
   undaunted run -- apt-get update
-  undaunted run --attempts 8 --timeout 30s -- curl -fsS https://example.com | jq .
-  undaunted run --forever --backoff constant --deadline 2min -- pg_isready
-  undaunted run --retry-on 1,75 --stop-if-output '(?i)denied' -- ./deploy
-  undaunted run --circuit billing --trip-after 3 --open-for 5min -- ./sync
-  undaunted run --forever --reset-after 1min -- ssh -N -L 5432:db:5432 bastion";
+  undaunted run --timeout 30s -- curl -fsS example.com | wc -c
+  undaunted run --forever --deadline 2min -- pg_isready
+  undaunted run --retry-on 1,75 --stop-if-output denied -- ./deploy
+  undaunted run --circuit billing --trip-after 3 -- ./sync
+  undaunted run --forever --reset-after 1min -- ssh -N tunnel";
 
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
@@ -51,9 +52,9 @@ pub struct Args {
     #[arg(long)]
     pub stream: bool,
 
-    /// After a timeout's TERM, send KILL this much later
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
-    pub kill_after: Duration,
+    /// After a timeout's TERM, send KILL this much later [default: 5s]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    kill_after: Option<Duration>,
 
     /// Run this line of shell before each wait, with UNDAUNTED_ATTEMPT,
     /// UNDAUNTED_MAX_ATTEMPTS, UNDAUNTED_EXIT_CODE, UNDAUNTED_TIMED_OUT and
@@ -73,4 +74,11 @@ pub struct Args {
 
     #[command(flatten)]
     pub circuit: CircuitArgs,
+}
+
+impl Args {
+    /// Not a default of the flag, which would be parsed at every start.
+    pub fn kill_after(&self) -> Duration {
+        self.kill_after.unwrap_or(Duration::from_secs(5))
+    }
 }

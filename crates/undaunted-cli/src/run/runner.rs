@@ -2,8 +2,8 @@
 
 use std::ffi::OsStr;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{fmt, io, thread};
+use std::time::Instant;
+use std::{fmt, io};
 
 use serde_json::json;
 use undaunted::{Attempt, Cancel, Error, Limits, Reason, Retrying, Verdict};
@@ -73,7 +73,7 @@ impl<'a> Runner<'a> {
             limits,
             cancel,
             events: Events::open(args.events.as_deref())?,
-            supervisor: Supervisor::new(args.kill_after).context("cannot handle signals")?,
+            supervisor: Supervisor::new(args.kill_after()).context("cannot handle signals")?,
             input: input.context("cannot use stdin")?,
             output: Output::new(args.stream),
             reporter: Reporter::new(args.quiet),
@@ -135,18 +135,27 @@ impl<'a> Runner<'a> {
     fn prepare_retry(&mut self, retry: &Retrying<'_, Miss>) -> Result<(), Failure> {
         let (attempt, delay) = (retry.attempt(), retry.delay());
         self.supervisor.end_leftovers()?;
+        self.watch()?;
         self.taps.divert();
         self.events.log("retry", || json!({ "attempt": attempt, "delay_ms": delay.as_millis() }));
         self.reporter.retry(retry);
-        if let Some(line) = &self.args.on_retry
-            && self.supervisor.stopped_by().is_none()
-        {
-            match self.run_hook(line, retry)? {
+        if let Some(line) = &self.args.on_retry {
+            if self.supervisor.stopped_by().is_some() {
+                self.cancel.cancel();
+                return Ok(());
+            }
+            let ending = self.run_hook(line, retry)?;
+            self.watch()?;
+            match ending {
                 Ending::Exited(0) => {}
                 ending => self.reporter.note(format_args!("--on-retry failed ({ending})")),
             }
         }
         self.reporter.count_down(delay);
+        Ok(())
+    }
+
+    fn watch(&mut self) -> Result<(), Failure> {
         self.supervisor.watch(self.cancel).context("cannot watch for signals")
     }
 
@@ -213,7 +222,7 @@ impl<'a> Runner<'a> {
     ) -> (Result<Exit, Failure>, &'static str) {
         let signal = self.supervisor.stopped_by();
         if let Some(signal) = signal {
-            die_later(signal, self.args.kill_after);
+            sys::die_later(signal, self.args.kill_after());
         }
         let delivered = match self.failure.take() {
             Some(failure) => Err(failure),
@@ -253,12 +262,4 @@ impl<'a> Runner<'a> {
             }
         }
     }
-}
-
-/// We have been told to stop, so a reader that has stalled must not keep us alive.
-fn die_later(signal: i32, grace: Duration) {
-    _ = thread::Builder::new().spawn(move || {
-        thread::sleep(grace.max(Duration::from_secs(1)));
-        sys::die_by(signal)
-    });
 }

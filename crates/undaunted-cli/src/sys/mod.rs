@@ -1,6 +1,7 @@
 //! Everything that differs between operating systems. Both modules export the same names.
 
-use std::fmt;
+use std::time::Duration;
+use std::{fmt, thread};
 
 use crate::exit;
 
@@ -64,4 +65,12 @@ const INPUT_FAILED: &str = "cannot record the input";
 const OUTPUT_FAILED: &str = "cannot keep the output";
 
 /// How long output may trail the command's exit, from a filter such as `>(sort)`.
-const LINGER: std::time::Duration = std::time::Duration::from_millis(100);
+const LINGER: Duration = Duration::from_millis(100);
+
+/// We have been told to stop, so a reader that has stalled must not keep us alive.
+pub fn die_later(signal: i32, grace: Duration) {
+    _ = thread::Builder::new().spawn(move || {
+        thread::sleep(grace.max(Duration::from_secs(1)));
+        die_by(signal)
+    });
+}

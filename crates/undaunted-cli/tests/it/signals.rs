@@ -19,7 +19,7 @@ fn a_signal_in_an_attempt_is_forwarded_and_ends_the_run() {
         let sandbox = Sandbox::new();
         let running = sandbox.start(&format!(
             r#"{EXEC} --backoff none sh -c 'trap "echo got {name}; exit 1" {name}
-                   echo started >> log; while :; do sleep 0.05; done'"#
+                   echo started >> log; for i in $(seq 1800); do sleep 0.05; done'"#
         ));
         sandbox.wait_for("log", "started");
         running.signal(signal);
@@ -57,11 +57,13 @@ fn a_signal_reaches_a_hook() {
 
 #[test]
 fn a_stalled_reader_does_not_make_us_unkillable() {
-    for after_output in ["", "sleep 90"] {
+    for (flags, after_output) in
+        [("", ""), ("", "sleep 90"), ("--stream --stop-if-output x", "sleep 90")]
+    {
         let sandbox = Sandbox::new();
         let running = sandbox.start(&format!(
             "mkfifo stalled
-             {EXEC} --kill-after 100ms sh -c 'seq 99999; echo done > log; {after_output}' 1<> stalled"
+             {EXEC} --kill-after 0 {flags} sh -c 'head -c 100000 /dev/zero; echo done > log; {after_output}' 1<> stalled"
         ));
         sandbox.wait_for("log", "done");
         running.signal(Signal::TERM);
@@ -70,11 +72,23 @@ fn a_stalled_reader_does_not_make_us_unkillable() {
 }
 
 #[test]
+fn a_stalled_stderr_does_not_make_us_unkillable() {
+    let sandbox = Sandbox::new();
+    let running = sandbox.start(&format!(
+        "mkfifo stalled; {{ head -c 1 > log; }} < stalled &
+         {EXEC} --kill-after 0 sh -c 'seq 99999; false' 2<> stalled"
+    ));
+    sandbox.wait_for("log", "1");
+    running.signal(Signal::TERM);
+    assert_eq!(running.finish().status.signal(), Some(Signal::TERM.as_raw()));
+}
+
+#[test]
 fn usr1_is_passed_on_and_stops_nothing() {
     let sandbox = Sandbox::new();
     let running = sandbox.start(&format!(
         r#"{EXEC} --backoff none sh -c "$second && exit; trap 'exit 1' USR1
-               echo started > log; while :; do sleep 0.05; done""#
+               echo started > log; for i in \$(seq 1800); do sleep 0.05; done""#
     ));
     sandbox.wait_for("log", "started");
     running.signal(Signal::USR1);

@@ -148,6 +148,16 @@ fn a_timeout_at_a_password_prompt_turns_echo_back_on() {
 }
 
 #[test]
+fn a_timeout_takes_the_terminal_back_from_a_killed_shell() {
+    let job = "[ $UNDAUNTED_ATTEMPT = 1 ] && exec sh -ic 'sleep 90; :'; echo again; read word";
+    let line = "undaunted run --forever --delay 0 --timeout 1s --kill-after 0 sh job";
+    let mut terminal = Terminal::run(job, line);
+    terminal.expect("again");
+    terminal.press("word\n");
+    assert_eq!(terminal.exit_code(), "0");
+}
+
+#[test]
 fn the_countdown_ticks_and_no_color_is_respected() {
     for (env, coloured) in [("", true), ("NO_COLOR=1", false)] {
         let line = format!("{env} undaunted run --delay 10min --jitter none false");

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::values::duration;
+use super::values::{duration, number};
 use super::{set, try_set};
 use crate::guard::{Breaker, Budget, Pacer};
 use crate::value::setting::{BadSetting, check};
@@ -17,8 +17,10 @@ pub struct BudgetConfig {
     /// `false` removes the budget.
     pub enabled: Option<bool>,
     /// See [`Budget::capacity`].
+    #[serde(deserialize_with = "number")]
     pub capacity: Option<u32>,
     /// See [`Budget::per_success`].
+    #[serde(deserialize_with = "number")]
     pub per_success: Option<f64>,
 }
 
@@ -30,10 +32,13 @@ pub struct BreakerConfig {
     /// `false` removes the breaker.
     pub enabled: Option<bool>,
     /// Opens after this many failures in a row. See [`Breaker::consecutive`].
+    #[serde(deserialize_with = "number")]
     pub failures: Option<u32>,
     /// Opens at this share of failures in the `window`. See [`Breaker::failure_rate`].
+    #[serde(deserialize_with = "number")]
     pub failure_rate: Option<f64>,
     /// How many of the latest results `failure_rate` looks at.
+    #[serde(deserialize_with = "number")]
     pub window: Option<u32>,
     /// How long `failures` or `failure_rate` keeps the circuit open.
     #[serde(deserialize_with = "duration")]
@@ -42,6 +47,7 @@ pub struct BreakerConfig {
     #[serde(deserialize_with = "duration")]
     pub max_open_for: Option<Duration>,
     /// See [`Breaker::probes`].
+    #[serde(deserialize_with = "number")]
     pub probes: Option<u32>,
     /// See [`Breaker::slower_than`].
     #[serde(deserialize_with = "duration")]
@@ -59,11 +65,13 @@ pub struct PacerConfig {
     /// `false` removes the pacer.
     pub enabled: Option<bool>,
     /// The most attempts in each `period`. See [`Pacer::max_rate`].
+    #[serde(deserialize_with = "number")]
     pub max_rate: Option<u32>,
     /// The period of `max_rate`. The default is a second.
     #[serde(deserialize_with = "duration")]
     pub period: Option<Duration>,
     /// See [`Pacer::max_in_flight`].
+    #[serde(deserialize_with = "number")]
     pub max_in_flight: Option<u32>,
     /// See [`Pacer::max_wait`].
     #[serde(deserialize_with = "duration")]

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 pub use self::guard::{BreakerConfig, BudgetConfig, PacerConfig};
 pub use self::values::{BadValue, Shape, parse_duration};
-use self::values::{attempts, duration, durations};
+use self::values::{attempts, duration, durations, number};
 use crate::machine::backoff::{Backoff, Jitter};
 use crate::policy::Policy;
 use crate::value::setting::{BadSetting, above_zero, check};
@@ -48,6 +48,7 @@ pub struct Config {
     #[serde(deserialize_with = "duration")]
     pub delay: Option<Duration>,
     /// The growth of an exponential backoff.
+    #[serde(deserialize_with = "number")]
     pub factor: Option<f64>,
     /// The growth of a linear backoff. The default is `delay`.
     #[serde(deserialize_with = "duration")]
@@ -61,6 +62,7 @@ pub struct Config {
     /// See [`Backoff::jitter`].
     pub jitter: Option<Jitter>,
     /// See [`Policy::seed`].
+    #[serde(deserialize_with = "number")]
     pub seed: Option<u64>,
     /// See [`Policy::attempt_timeout`].
     #[serde(deserialize_with = "duration")]

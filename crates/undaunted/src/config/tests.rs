@@ -53,6 +53,14 @@ fn a_doubtful_duration_is_refused_with_the_cause() {
 }
 
 #[test]
+fn numbers_may_be_quoted_or_end_in_point_zero() {
+    let plain = config("attempts = 3\nfactor = 2.5\nbudget.capacity = 4");
+    assert_eq!(config("attempts = '3'\nfactor = '2.5'\nbudget.capacity = 4.0"), plain);
+    let error = toml::from_str::<Config>("budget.capacity = 4.5").unwrap_err();
+    assert!(error.message().contains("whole number"));
+}
+
+#[test]
 fn unset_keys_keep_the_defaults_of_the_base() {
     assert_builds(config(""), Policy::new());
     assert_builds(config("guarded = true"), Policy::guarded());

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
-use serde::de::{self, Deserialize, Deserializer, Unexpected, Visitor};
+use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 use crate::machine::backoff::Jitter;
 use crate::policy::UNLIMITED;
@@ -138,10 +138,7 @@ impl<T> Visitor<'_> for Scalar<T> {
     }
 
     fn visit_f64<E: de::Error>(self, number: f64) -> Result<T, E> {
-        match number.is_finite() {
-            true => self.visit_str(&number.to_string()),
-            false => Err(E::invalid_value(Unexpected::Float(number), &self)),
-        }
+        self.visit_str(&number.to_string())
     }
 }
 
@@ -166,6 +163,26 @@ impl<'de> Deserialize<'de> for Count {
         };
         from.deserialize_any(Scalar { expected: "a count or \"unlimited\"", parse }).map(Self)
     }
+}
+
+/// A number that may also be quoted or written `3.0`, as templates and generators do.
+struct Number<T>(T);
+
+impl<'de, T: FromStr> Deserialize<'de> for Number<T> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let parse = |text: &str| {
+            let kind =
+                if "0.5".parse::<T>().is_ok() { "a number" } else { "a whole number in range" };
+            text.trim().parse().map_err(|_| BadValue(format!("{text:?} is not {kind}")))
+        };
+        from.deserialize_any(Scalar { expected: "a number", parse }).map(Self)
+    }
+}
+
+pub(super) fn number<'de, D: Deserializer<'de>, T: FromStr>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    Ok(Option::deserialize(from)?.map(|Number(number)| number))
 }
 
 pub(super) fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {

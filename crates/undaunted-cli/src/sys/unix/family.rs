@@ -151,8 +151,9 @@ fn process_table() -> Option<Vec<Row>> {
         let mut fields = line.split_whitespace();
         let (pid, parent) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
         fields.next().filter(|state| !state.starts_with('Z'))?;
-        // This also drops `ps` itself, which has ended.
-        let session = rustix::process::getsid(Some(Pid::from_raw(pid)?)).ok()?.as_raw_pid();
+        // This also drops `ps` itself, which has ended. The kernel's own processes are in
+        // session 0, which rustix's `Pid` cannot hold.
+        let session = nix::unistd::getsid(Some(nix::unistd::Pid::from_raw(pid))).ok()?.as_raw();
         Some(Row { pid, parent, session })
     };
     Some(String::from_utf8_lossy(&listing).lines().filter_map(row).collect())

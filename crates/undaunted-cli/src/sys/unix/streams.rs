@@ -110,5 +110,8 @@ impl Write for Patient<'_> {
 ///
 /// Waiting for it would hang the caller, and closing the pipe would kill it.
 pub fn relay_after_exit(pipe: PipeReader, destination: File) -> io::Result<()> {
-    Command::new("cat").stdin(pipe).stdout(destination).stderr(Stdio::null()).spawn().map(drop)
+    let cat = Command::new("cat").stdin(pipe).stdout(destination).stderr(Stdio::null()).spawn();
+    cat.map(drop).map_err(|error| {
+        io::Error::other(format!("a background process holds it, and `cat` did not start: {error}"))
+    })
 }

@@ -19,7 +19,7 @@ use super::streams::{is_channel, poll, reader_is_gone};
 use super::terminal::Modes;
 use crate::exit::Failure;
 use crate::run::{Supply, Tap};
-use crate::sys::{Ending, cannot_start};
+use crate::sys::{Ending, cannot_start, die_later};
 
 /// How often to look for processes whose end no signal tells us of.
 const RECHECK: Duration = Duration::from_millis(20);
@@ -82,11 +82,15 @@ impl Supervisor {
         self.stop_watching();
         let (stop, stopper) = io::pipe()?;
         let (signals, cancel) = (self.signals.clone(), cancel.clone());
+        let grace = self.kill_after;
+        lock(&signals).catch(true);
         let thread = thread::Builder::new().spawn(move || {
             let (mut signals, stdout) = (lock(&signals), io::stdout());
-            signals.catch(true);
             loop {
                 signals.take();
+                if let Some(signal) = signals.stopped_by() {
+                    die_later(signal, grace);
+                }
                 if signals.stopped_by().is_some() || reader_is_gone() {
                     cancel.cancel();
                     break;
@@ -124,6 +128,9 @@ impl Supervisor {
         signals.catch(true);
         let result = work(&mut self.family, &mut signals, self.kill_after);
         signals.catch(false);
+        if let Some(signal) = signals.stopped_by() {
+            die_later(signal, self.kill_after);
+        }
         result
     }
 }

@@ -5,8 +5,12 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 
-use rustix::process::getpgrp;
-use rustix::termios::{LocalModes, OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use rustix::io::Errno;
+use rustix::process::{getpgrp, test_kill_process_group};
+use rustix::termios::{
+    LocalModes, OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr, tcsetpgrp,
+};
 
 use super::streams::is_channel;
 
@@ -33,11 +37,24 @@ impl Modes {
 
     /// Undoes what a killed command could not, such as turning echo off for a password.
     pub fn restore(self) {
+        self.reclaim();
         let raw = tcgetattr(&self.terminal)
             .is_ok_and(|now| !now.local_modes.contains(LocalModes::ICANON));
         let pager_may_own_it = raw && is_channel(io::stdout());
         if owns(&self.terminal) && !pager_may_own_it {
             _ = tcsetattr(&self.terminal, OptionalActions::Now, &self.saved);
+        }
+    }
+
+    /// An interactive shell takes the terminal for a group of its own, and keeps it if killed.
+    fn reclaim(&self) {
+        let abandoned = tcgetpgrp(&self.terminal)
+            .is_ok_and(|group| test_kill_process_group(group) == Err(Errno::SRCH));
+        // Unless it is blocked, asking from the background would suspend us.
+        let suspend = SigSet::from(Signal::SIGTTOU);
+        if abandoned && let Ok(mask) = suspend.thread_swap_mask(SigmaskHow::SIG_BLOCK) {
+            _ = tcsetpgrp(&self.terminal, getpgrp());
+            _ = mask.thread_set_mask();
         }
     }
 }
