@@ -40,6 +40,15 @@ impl<S: Repeating, Op: Operation, T, E, R> Retry<Async<S, Op, T, E>, R> {
     }
 }
 
+impl<S: Source, H, Op: Operation, T, E, R> Retry<HedgedCall<S, H, Op, T, E>, R> {
+    /// For an adapter whose operation holds something that a waiting call should give back.
+    #[doc(hidden)]
+    #[inline]
+    pub fn operation_mut(self: Pin<&mut Self>) -> &mut Op {
+        &mut self.project().driver.project().operation.operation
+    }
+}
+
 /// An operation `Op` that is hedged by `H`.
 #[derive(Debug)]
 pub struct Hedged<H, Op> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::cause::{View, Viewer};
+use super::cause::{Cause, View, Viewer};
 use super::event::FailureKind;
 use super::time::{MILLISECOND, NEVER, Nanos, finite};
 
@@ -122,6 +122,29 @@ impl<E> Error<E> {
     /// [`last`](Self::last) is the error of an earlier one.
     pub fn was_cut_off(&self) -> bool {
         self.silent_failure == Some(FailureKind::TimedOut)
+    }
+
+    /// Converts the last error, and keeps the rest.
+    pub fn map<F: Cause<M>, M>(self, convert: impl FnOnce(E) -> F) -> Error<F> {
+        let Self { reason, attempts, retry_after, limit, silent_failure, last, .. } = self;
+        let last = last.map(convert);
+        Error { reason, attempts, retry_after, limit, silent_failure, last, viewer: F::view }
+    }
+
+    /// For an adapter: `error` ended the call before its first attempt.
+    pub fn unattempted<M>(error: E) -> Self
+    where
+        E: Cause<M>,
+    {
+        Self {
+            reason: Reason::Permanent,
+            attempts: 0,
+            retry_after: NEVER,
+            limit: NEVER,
+            silent_failure: None,
+            last: Some(error),
+            viewer: E::view,
+        }
     }
 
     fn write_rule(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
