@@ -49,6 +49,9 @@ mod machine;
 
 mod env;
 mod observe;
+
+#[cfg(feature = "metrics")]
+mod meter;
 mod platform;
 
 mod value;

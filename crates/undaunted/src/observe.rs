@@ -1,4 +1,4 @@
-//! Delivery of events to logs and listeners.
+//! Delivery of events to logs, metrics and listeners.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,14 +13,25 @@ pub(crate) type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
 pub(crate) struct Observers {
     pub(crate) name: Option<Arc<str>>,
     pub(crate) listeners: Vec<Listener>,
+    #[cfg(feature = "metrics")]
+    pub(crate) meter: Option<Arc<crate::meter::Meter>>,
 }
 
 impl Observers {
-    pub(crate) const NONE: &Self = &Self { name: None, listeners: Vec::new() };
+    pub(crate) const NONE: &Self = &Self {
+        name: None,
+        listeners: Vec::new(),
+        #[cfg(feature = "metrics")]
+        meter: None,
+    };
 
     /// Builds the event only if something may want it.
     #[inline]
     pub(crate) fn emit(&self, event: impl FnOnce() -> Event) {
+        #[cfg(feature = "metrics")]
+        if self.meter.is_some() {
+            return self.deliver(&event(), &[]);
+        }
         if !self.listeners.is_empty() || logging::is_on() {
             self.deliver(&event(), &[]);
         }
@@ -31,6 +42,11 @@ impl Observers {
     fn deliver(&self, event: &Event, told: &[Arc<Self>]) {
         if told.iter().all(|other| other.name != self.name) {
             logging::log(self.name.as_deref(), event);
+        }
+        #[cfg(feature = "metrics")]
+        if let Some(meter) = &self.meter {
+            let counts = |other: &Arc<Self>| other.meter.is_some() && other.name == self.name;
+            meter.record(event, told.iter().any(counts));
         }
         let heard = || told.iter().flat_map(|other| &other.listeners);
         for listener in &self.listeners {
@@ -129,3 +145,7 @@ mod logging {
 
     pub(super) fn log(_policy: Option<&str>, _event: &super::Event) {}
 }
+
+#[cfg(all(doctest, feature = "metrics"))]
+#[doc = include_str!("../../../docs/observing.md")]
+struct Guide;

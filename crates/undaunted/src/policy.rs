@@ -1,5 +1,8 @@
 //! The settings that calls share.
 
+#[cfg(feature = "metrics")]
+mod metered;
+
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,7 +50,7 @@ pub struct Settings {
     pub(crate) pacer: Option<Pacer>,
     pub(crate) env: Env,
     observers: Option<Arc<Observers>>,
-    /// Derived: whether a first attempt must read the clock before it starts.
+    /// Derived: whether a first attempt must read the clock, or be counted, before it starts.
     pub(crate) timed: bool,
     /// Derived: whether a first attempt has neither a clock nor a guard to ask.
     pub(crate) bare: bool,
@@ -97,6 +100,18 @@ impl Settings {
         self.pacer.iter().for_each(|pacer| pacer.inherit(&self.env));
         self.breaker.iter().for_each(|breaker| breaker.attach(&self.env, self.observers.as_ref()));
     }
+}
+
+#[cfg(not(feature = "metrics"))]
+impl Settings {
+    fn is_metered(&self) -> bool {
+        false
+    }
+
+    fn renew_meter(&mut self) {}
+
+    #[inline]
+    pub(crate) fn meter_attempt(&self) {}
 }
 
 /// A policy's limits, from [`Policy::limits`]. `None` is no limit.
@@ -153,7 +168,8 @@ impl Policy {
     fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         let settings = Arc::make_mut(&mut self.0);
         change(settings);
-        settings.timed = settings.deadline != NEVER || settings.reset_after != NEVER;
+        settings.timed =
+            settings.deadline != NEVER || settings.reset_after != NEVER || settings.is_metered();
         let guarded =
             settings.budget.is_some() || settings.breaker.is_some() || settings.pacer.is_some();
         settings.bare = !settings.timed && !guarded;
@@ -164,6 +180,14 @@ impl Policy {
         self.set(|settings| {
             change(settings);
             settings.connect();
+        })
+    }
+
+    /// Changes which dependency the policy stands for: its name, or the state of its guard.
+    fn set_identity(self, change: impl FnOnce(&mut Settings)) -> Self {
+        self.set_and_connect(|settings| {
+            change(settings);
+            settings.renew_meter();
         })
     }
 
@@ -225,12 +249,12 @@ impl Policy {
 
     /// Sets the retry budget, or removes it with `None`.
     pub fn budget(self, budget: impl Into<Option<Budget>>) -> Self {
-        self.set_and_connect(|settings| settings.budget = budget.into())
+        self.set_identity(|settings| settings.budget = budget.into())
     }
 
     /// Puts a breaker around each attempt, or removes it with `None`.
     pub fn breaker(self, breaker: impl Into<Option<Breaker>>) -> Self {
-        self.set_and_connect(|settings| settings.breaker = breaker.into())
+        self.set_identity(|settings| settings.breaker = breaker.into())
     }
 
     /// Sets the pacer, or removes it with `None`.
@@ -240,7 +264,7 @@ impl Policy {
 
     /// Names the policy in logs and metrics.
     pub fn name(self, name: &str) -> Self {
-        self.set_and_connect(|settings| settings.observers_mut().name = Some(name.into()))
+        self.set_identity(|settings| settings.observers_mut().name = Some(name.into()))
     }
 
     /// Calls `listener` with each [`Event`], outside any lock. A panic in it does not reach the call.
@@ -263,7 +287,7 @@ impl Policy {
 
     /// The same settings with a new guard, for another dependency. A clone would share the guard.
     pub fn fork(&self) -> Self {
-        self.clone().set_and_connect(|settings| {
+        self.clone().set_identity(|settings| {
             settings.budget = settings.budget.as_ref().map(Budget::fork);
             settings.breaker = settings.breaker.as_ref().map(Breaker::fork);
             settings.pacer = settings.pacer.as_ref().map(Pacer::fork);

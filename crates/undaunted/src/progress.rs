@@ -210,6 +210,7 @@ impl Progress {
         if settings.reset_after != NEVER {
             self.mark = self.now(settings);
         }
+        settings.meter_attempt();
         Ok(Admission::Go(self.start(settings, time_left)))
     }
 

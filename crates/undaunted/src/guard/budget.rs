@@ -97,6 +97,15 @@ impl Budget {
         self.0.summary() == AT_REST
     }
 
+    /// The tokens that are missing, rounded up.
+    #[cfg(feature = "metrics")]
+    pub(crate) fn spent(&self) -> u64 {
+        if self.is_at_rest() {
+            return 0;
+        }
+        self.0.update(|tokens, _, _| (tokens.capacity - tokens.left()).div_ceil(TOKEN))
+    }
+
     /// An attempt that needs no token is about to be sent.
     pub(crate) fn arrive(&self) {
         if !self.is_at_rest() {

@@ -12,6 +12,8 @@ mod drivers;
 mod errors;
 mod events;
 mod guarded_scenarios;
+mod hedging;
+mod metrics;
 mod pacer;
 mod policy_map;
 mod scenarios;
