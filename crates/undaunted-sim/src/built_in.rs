@@ -136,6 +136,7 @@ impl Scenario {
     }
 
     /// The same scenario with this fleet's clients and rate. Capacity and limits follow the rate.
+    /// A job takes only the clients.
     #[must_use]
     pub fn with_fleet(self, fleet: Fleet) -> Self {
         let (clients, rate) = match fleet {
@@ -143,7 +144,10 @@ impl Scenario {
             Fleet::Quiet => (1000, 1000.0),
             Fleet::Sparse => (10_000, 200.0),
         };
-        let factor = if self.calls.is_some() { 1.0 } else { rate / self.rate };
+        if self.calls.is_some() {
+            return Self { clients, ..self };
+        }
+        let factor = rate / self.rate;
         Self { clients, rate, ..self.scaled(factor) }
     }
 }

@@ -71,7 +71,9 @@ impl Comparison {
         let lines = self.policies.iter().zip(COLOURS.iter().cycle());
         let keys = lines.map(|(entry, &colour)| (entry.name.as_str(), colour, 2));
         let mut x = 16;
-        for (name, colour, reach) in keys.chain([("fault", FAULT, 7)]) {
+        for (name, colour, reach) in
+            keys.chain(self.scenario.has_fault().then_some(("fault", FAULT, 7)))
+        {
             area.draw(&Rectangle::new([(x, 68 - reach), (x + 22, 68 + reach)], colour.filled()))?;
             area.draw(&Text::new(name, (x + 28, 63), (FONT, 16).into_font().color(&INK)))?;
             x += 52 + 7 * name.chars().count() as i32;
@@ -97,7 +99,8 @@ impl Comparison {
             .build_cartesian_2d(0.0..seconds as f64, 0.0..top)?;
         let fault = self.scenario.fault();
         let [from, to] = [fault.start, fault.end].map(|at| at.as_secs_f64().min(seconds as f64));
-        chart.draw_series([Rectangle::new([(from, 0.0), (to, top)], FAULT.filled())])?;
+        let shade = Rectangle::new([(from, 0.0), (to, top)], FAULT.filled());
+        chart.draw_series(self.scenario.has_fault().then_some(shade))?;
         let tidy = |value: &f64| (value * 100.0).round() / 100.0;
         chart
             .configure_mesh()

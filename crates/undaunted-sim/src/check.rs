@@ -71,6 +71,11 @@ fn combinations(s: &Scenario) -> Result<(), Error> {
     require(s.workers.is_none() || s.calls.is_some(), "workers needs calls, the size of the job")?;
     require(s.burst.is_none() || s.limit.is_some(), "burst needs limit, the rate of the bucket")?;
     require(s.capacity_share == 1.0 || s.capacity.is_some(), "capacity_share needs capacity")?;
+    let steady = |s: &Scenario| (s.rate, s.count_from, s.count_until);
+    require(
+        s.calls.is_none() || steady(s) == steady(&Scenario::default()),
+        "calls makes a job, to which rate, count_from and count_until do not apply",
+    )?;
     require(!s.counted().is_empty(), "count_until must be later than count_from")?;
     require(
         s.failure_share + s.hang_share + s.throttle_share <= 1.0 + 1e-9,

@@ -163,8 +163,8 @@ impl Scenario {
         let scale = |count: u32| (f64::from(count) * factor).round().max(1.0) as u32;
         if self.calls.is_none() {
             self.clients = scale(self.clients);
+            self.rate *= factor;
         }
-        self.rate *= factor;
         self.calls = self.calls.map(scale);
         self.workers = self.workers.map(scale);
         self.capacity = self.capacity.map(|capacity| capacity * factor);
@@ -192,6 +192,13 @@ impl Scenario {
     /// When load is measured: during the fault, or during the count if the fault has no end.
     pub(crate) fn load_window(&self) -> Range<Duration> {
         if self.has_recovery() { self.fault() } else { self.counted() }
+    }
+
+    /// Whether the fault changes anything.
+    #[cfg(feature = "charts")]
+    pub(crate) fn has_fault(&self) -> bool {
+        let harm = self.failure_share + self.hang_share + self.throttle_share + self.dead_share;
+        harm > 0.0 || self.capacity_share < 1.0 || self.limit.is_some()
     }
 
     /// Whether the fault ends while calls still arrive.

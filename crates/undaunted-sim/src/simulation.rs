@@ -48,7 +48,8 @@ impl<'a> Simulation<'a> {
 
     /// Runs with a [fork](Client::fork) of `policy` in each client.
     ///
-    /// Fails if the run passes 100 million attempts, 2 million calls at once or 24 simulated hours.
+    /// Fails if no call arrives to be measured, or if the run passes
+    /// 100 million attempts, 2 million calls at once or 24 simulated hours.
     pub fn run(&self, policy: &Policy) -> Result<Report, Error> {
         self.run_with(|client| client.fork(policy))
     }
@@ -92,7 +93,7 @@ impl<'a> Simulation<'a> {
                 None => traffic.start_arrivals(scenario.rate, scenario.last_arrival()),
             }
             self.watch(&traffic).await?;
-            Ok(traffic.world.tally.borrow_mut().report())
+            traffic.world.tally.borrow_mut().report()
         })
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::{Recovery, Report, Scenario, Second};
+use crate::{Error, Recovery, Report, Scenario, Second};
 
 /// Service is back when this share of new calls succeeds promptly, so many seconds in a row.
 const RECOVERED_SHARE: f64 = 0.95;
@@ -110,12 +110,16 @@ impl Tally {
         &mut self.timeline[index]
     }
 
-    pub fn report(&mut self) -> Report {
+    pub fn report(&mut self) -> Result<Report, Error> {
+        let (Some(success), Some(load)) = (self.success.value(), self.load.value()) else {
+            let remedy = "raise rate, fault_length or count_until";
+            return Err(Error::new(format!("no call arrived in the fault or the count; {remedy}")));
+        };
         let by_client: Vec<f64> = self.success_by_client.iter().filter_map(Share::value).collect();
-        Report {
+        Ok(Report {
             calls: self.success.whole,
-            success: self.success.value().unwrap_or(0.0),
-            load: self.load.value().unwrap_or(0.0),
+            success,
+            load,
             recovery: self.fault_end.map(|_| self.recovery()),
             p50_ms: percentile(&mut self.latencies_ms, 50),
             p99_ms: percentile(&mut self.latencies_ms, 99),
@@ -123,7 +127,7 @@ impl Tally {
             worst_client: by_client.into_iter().reduce(f64::min).unwrap_or(0.0),
             finished_s: self.finished.as_secs_f64(),
             timeline: std::mem::take(&mut self.timeline),
-        }
+        })
     }
 
     fn recovery(&self) -> Recovery {
@@ -132,16 +136,20 @@ impl Tally {
             .prompt_after_fault
             .iter()
             .enumerate()
-            .filter_map(|(second, window)| Some((second as u32, window.value()?)));
+            .filter_map(|(second, window)| Some((second, window.value()?)));
         let (mut since, mut run) = (0, 0);
         while run < RECOVERED_SECONDS {
             match seconds_with_calls.next() {
                 Some((_, share)) if share >= RECOVERED_SHARE => run += 1,
                 Some((second, _)) => (since, run) = (second + 1, 0),
+                // Thin traffic may end before ten seconds have had calls.
+                None if run > 0 && self.prompt_after_fault.len() - since >= RECOVERED_SECONDS => {
+                    break;
+                }
                 None => return Recovery::Never,
             }
         }
-        Recovery::After(since)
+        Recovery::After(since as u32)
     }
 }
 

@@ -99,6 +99,21 @@ fn late_successes_are_no_recovery() {
 }
 
 #[test]
+fn thin_traffic_still_recovers_and_no_traffic_is_an_error() {
+    let thin = scenario(&[
+        "rate = 0.1",
+        "failure_share = 1",
+        "fault_length = '60s'",
+        "count_until = '60s'",
+    ]);
+    assert_eq!(run(&thin, &no_retry()).recovery, Some(Recovery::After(0)));
+
+    let none = scenario(&["rate = 0.001", "count_until = '1ms'"]);
+    let error = Simulation::new(&none).unwrap().run(&no_retry()).unwrap_err();
+    assert!(error.to_string().contains("no call arrived"), "{error}");
+}
+
+#[test]
 fn a_rate_limit_admits_its_burst_and_then_its_rate() {
     assert_eq!(run(&Scenario::built_in("batch").unwrap(), &no_retry()).success, 100.0 / 5000.0);
     assert_eq!(run(&small("strict-limit"), &no_retry()).success, 1.0 / 500.0);

@@ -74,6 +74,7 @@ fn impossible_or_oversized_scenarios_are_refused_by_name() {
         ("latency = '0s'", "latency must be from 1ms"),
         ("fault_length = '25h'", "fault_length must be from"),
         ("workers = 4", "workers needs calls"),
+        ("calls = 4\nrate = 4", "do not apply"),
         ("burst = 4", "burst needs limit"),
         ("capacity_share = 0.5", "capacity_share needs capacity"),
         ("count_from = '9s'\ncount_until = '9s'", "count_until must be later"),
