@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use clap::{Parser, Subcommand};
 
-use crate::{circuit, exit, explain, manual, run};
+use crate::{circuit, exit, explain, manual, run, simulate};
 
 /// Retries, backoff and circuit breaking for any command
 #[derive(Parser)]
@@ -17,7 +17,8 @@ pub struct Cli {
 const EXAMPLES: &str = "\
 Examples:
   undaunted run --attempts 5 --timeout 30s -- apt-get update
-  undaunted explain --attempts 6 --delay 1s --max-delay 30s";
+  undaunted explain --attempts 6 --delay 1s --max-delay 30s
+  undaunted simulate --scenario overload --html report.html";
 
 // Deferred, so that start-up builds the flags of one subcommand only.
 #[derive(Subcommand)]
@@ -30,6 +31,8 @@ pub enum Command {
     Explain(explain::Args),
     /// See and steer the circuits that runs share
     Circuit(circuit::Args),
+    /// Compare policies against a simulated outage, overload or rate limit
+    Simulate(simulate::Args),
     /// Print a completion script for a shell
     Completions(manual::CompletionsArgs),
     /// Print or install the manual pages

@@ -11,6 +11,19 @@ use crate::exit::{Context, Failure};
 
 const LARGEST: u64 = 1 << 20;
 
+/// Reads the settings file given to `flag`: UTF-8, or UTF-16 with a byte order mark.
+pub fn read_text(flag: &str, path: &Path) -> Result<String, Failure> {
+    let mut text = String::new();
+    let decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
+    File::open(path)
+        .and_then(|file| decoder.build(file).take(LARGEST + 1).read_to_string(&mut text))
+        .context(format_args!("cannot read {flag} {}", path.display()))?;
+    match text.len() as u64 > LARGEST {
+        true => Err("a settings file may be at most 1 MiB").context(path.display()),
+        false => Ok(text),
+    }
+}
+
 pub struct ConfigFile<'a> {
     path: &'a Path,
     format: Format,
@@ -31,16 +44,7 @@ impl<'a> ConfigFile<'a> {
             Some("yaml" | "yml") => Format::Yaml,
             _ => Format::Toml,
         };
-        let mut text = String::new();
-        let decoder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-        File::open(path)
-            .and_then(|file| decoder.build(file).take(LARGEST + 1).read_to_string(&mut text))
-            .context(format_args!("cannot read --config {}", path.display()))?;
-        let file = Self { path, format, text };
-        match file.text.len() as u64 > LARGEST {
-            true => Err(file.failure("a policy file may be at most 1 MiB")),
-            false => Ok(file),
-        }
+        Ok(Self { path, format, text: read_text("--config", path)? })
     }
 
     pub fn parse(&self) -> Result<Config, Failure> {

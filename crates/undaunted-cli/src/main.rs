@@ -9,6 +9,7 @@ mod manual;
 mod policy_args;
 mod report;
 mod run;
+mod simulate;
 mod sys;
 
 use cli::Command;
@@ -30,6 +31,7 @@ fn dispatch(command: Command) -> Result<Exit, Failure> {
         Command::Run(args) => run::execute(args),
         Command::Explain(args) => explain::execute(&args),
         Command::Circuit(args) => circuit::execute(&args),
+        Command::Simulate(args) => simulate::execute(&args),
         Command::Completions(args) => manual::completions(&args),
         Command::Man(args) => manual::man(&args),
     }

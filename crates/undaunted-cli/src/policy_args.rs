@@ -113,6 +113,18 @@ impl PolicyArgs {
         })
     }
 
+    /// The value of `--seed`.
+    pub fn seed(&self) -> Option<u64> {
+        self.seed
+    }
+
+    /// Whether any flag but `--seed` was given.
+    pub fn has_more_than_a_seed(&self) -> bool {
+        let mut flags = self.flags();
+        flags.seed = None;
+        self.config.is_some() || flags != Config::default()
+    }
+
     fn flags(&self) -> Config {
         let mut config = Config::default();
         config.attempts = self.attempts.or(self.forever.then_some(Config::UNLIMITED));

@@ -63,8 +63,7 @@ impl Reporter {
     /// On a terminal, shows the rest of `delay` until it is over or something else is printed.
     pub fn count_down(&mut self, delay: Duration) {
         self.clear_countdown();
-        let dumb = || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-        if self.quiet || delay < Duration::from_secs(1) || !io::stderr().is_terminal() || dumb() {
+        if self.quiet || delay < Duration::from_secs(1) || !can_draw() {
             return;
         }
         let (started, (stopper, stop)) = (Instant::now(), mpsc::channel());
@@ -96,8 +95,13 @@ impl Drop for Reporter {
     }
 }
 
+/// Whether stderr is a terminal on which a line can be drawn again.
+pub fn can_draw() -> bool {
+    io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
 /// Overwrites the current line with no escape codes, unless we are a background job.
-fn draw(text: &str) {
+pub fn draw(text: &str) {
     if sys::in_foreground() {
         write(&format!("\r{:32}\r{text}", ""));
     }

@@ -10,6 +10,7 @@ mod input;
 mod output;
 mod sandbox;
 mod signals;
+mod simulate;
 mod terminal;
 mod time;
 mod watching;
