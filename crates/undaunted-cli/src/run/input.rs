@@ -1,5 +1,6 @@
 //! Gives every attempt the same standard input.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal, PipeWriter, Seek, SeekFrom};
 use std::process::{Command, Stdio};
@@ -21,6 +22,15 @@ pub enum Input {
 pub struct Supply<'a> {
     pub recording: &'a mut sys::Recording,
     pub pipe: PipeWriter,
+}
+
+/// An argument such as the shell's `<(command)`: a pipe that is not ours to replay.
+pub fn one_shot_argument(arguments: &[OsString]) -> Option<&str> {
+    arguments.iter().filter_map(|argument| argument.to_str()).find_map(|argument| {
+        let path = &argument[argument.find("/dev/fd/").or(argument.find("/proc/self/fd/"))?..];
+        let descriptor: u32 = path.rsplit('/').next()?.parse().ok()?;
+        (descriptor > 2 && !std::fs::metadata(path).ok()?.is_file()).then_some(path)
+    })
 }
 
 impl Input {

@@ -11,7 +11,7 @@ use undaunted::{Attempt, Cancel, Error, Limits, Reason, Retrying, Verdict};
 use super::Args;
 use super::conditions::{Ruling, Stop};
 use super::events::Events;
-use super::input::Input;
+use super::input::{Input, one_shot_argument};
 use super::output::{Output, Taps};
 use crate::exit::{self, Context, Exit, Failure};
 use crate::report::Reporter;
@@ -139,6 +139,12 @@ impl<'a> Runner<'a> {
         self.taps.divert();
         self.events.log("retry", || json!({ "attempt": attempt, "delay_ms": delay.as_millis() }));
         self.reporter.retry(retry);
+        if let (1, Some(pipe)) = (attempt, one_shot_argument(&self.args.command)) {
+            crate::report::error(format_args!(
+                "{pipe} is a pipe that every attempt shares, so it is not replayed; \
+                 use a file, or move the substitution inside `bash -c`"
+            ));
+        }
         if let Some(line) = &self.args.on_retry {
             if self.supervisor.stopped_by().is_some() {
                 self.cancel.cancel();

@@ -78,6 +78,13 @@ fn a_pipe_or_socket_loses_only_what_the_command_read() {
 }
 
 #[test]
+fn a_pipe_that_is_named_as_an_argument_gets_a_warning() {
+    let retry = r#"again -q sh -c "$second" --file=/dev/fd/5"#;
+    sh(&format!("echo once | {retry} 5<&0")).says("/dev/fd/5 is a pipe");
+    sh(&format!("touch file; {retry} 5< file")).is(0, "").is_silent();
+}
+
+#[test]
 fn no_stdin_gives_none_and_takes_none() {
     sh("seq 2 | { again --no-stdin cat; echo rest; cat; }").is(0, "rest\n1\n2\n");
 }

@@ -47,7 +47,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, BadValue> {
         Ok(0.0) => return Ok(Duration::ZERO),
         Ok(..0.0) => return Err(negative()),
         Ok(number) if number.is_finite() => {
-            return Err(refuse(&format!("needs a unit, as in \"{tidy}s\" or \"{tidy}ms\"")));
+            return Err(refuse(&format!("needs a unit, as in \"{number}s\" or \"{number}ms\"")));
         }
         _ => {}
     }
