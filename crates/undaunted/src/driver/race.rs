@@ -9,7 +9,7 @@ use super::builder::Retry;
 use super::future::{Async, Judged, Runner, Starts, Work};
 use super::operation::Operation;
 use crate::call::{Source, Standard};
-use crate::guard::{Breaker, Budget, Entry, Hedging, Pacer};
+use crate::guard::{Breaker, Budget, Entry, Hedge, Hedging, Pacer};
 use crate::machine::Pass;
 use crate::platform::Timer;
 use crate::policy::{Policy, Settings};
@@ -28,7 +28,7 @@ impl Repeating for &Policy {}
 type HedgedCall<S, H, Op, T, E> = Async<S, Hedged<H, Op>, T, E>;
 
 impl<S: Repeating, Op: Operation, T, E, R> Retry<Async<S, Op, T, E>, R> {
-    /// Races each slow attempt against a second copy. See [`Hedge`](crate::Hedge).
+    /// Races each slow attempt against a second copy. See [`Hedge`].
     ///
     /// The two count as one attempt and share its timeout. The classifier sees each
     /// result once, and the attempt fails only when both have failed.
@@ -124,12 +124,13 @@ where
             if this.timer.is_idle() {
                 this.timer.as_mut().start(hedge.delay());
             }
-            ready!(this.timer.poll(cx));
+            ready!(this.timer.as_mut().poll(cx));
             *this.planned = None;
             if self.operation.can_overlap()
                 && let Some(leave) = hedge.spend_on(|| Leave::ask(settings, attempt))
             {
                 settings.observers().emit(|| Event::Hedge { attempt: attempt.number });
+                this.timer.as_mut().start(hedge.delay());
                 let running = Some(Box::pin(self.operation.start(attempt)));
                 *this.second =
                     Some(Box::new(Second { running, leave: Some(leave), failure: None }));
@@ -137,7 +138,14 @@ where
         }
         let Some(second) = this.second else { return Poll::Pending };
         let Some(running) = &mut second.running else { return Poll::Pending };
-        let result = ready!(running.as_mut().poll(cx));
+        let Poll::Ready(result) = running.as_mut().poll(cx) else {
+            if !this.timer.is_idle() {
+                ready!(this.timer.as_mut().poll(cx));
+                this.timer.stop();
+                self.hedge.get().into_iter().for_each(Hedge::stand_down);
+            }
+            return Poll::Pending;
+        };
         second.running = None;
         let verdict = judge(rules, &result);
         second.finish(result, verdict).map_or(Poll::Pending, Poll::Ready)

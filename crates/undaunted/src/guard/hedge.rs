@@ -1,16 +1,18 @@
 //! When a slow attempt may be joined by a second one.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::value::setting::{accept, check};
 use crate::value::time::{Nanos, nanos};
 
 /// Credit is in millionths of a hedge.
-const ONE: u64 = 1_000_000;
+const ONE: i64 = 1_000_000;
 /// The most that is saved up, so that a long calm cannot pay for a flood.
-const MOST: u64 = 10 * ONE;
+const MOST: i64 = 10 * ONE;
+/// What is owed once a second copy has been slow too.
+const DEBT: i64 = 4 * ONE;
 
 /// Races a slow attempt against a second copy. Clones share one allowance.
 ///
@@ -39,8 +41,8 @@ pub struct Hedge(Arc<Allowance>);
 #[derive(Debug)]
 struct Allowance {
     delay: Nanos,
-    per_call: u64,
-    credit: AtomicU64,
+    per_call: i64,
+    credit: AtomicI64,
 }
 
 impl Hedge {
@@ -54,6 +56,7 @@ impl Hedge {
     /// Sets the largest share of calls that are hedged. The default is 0.1.
     ///
     /// Each call earns that share of a hedge. It starts with one hedge and saves up to ten.
+    /// Below a share of 1, a second copy that is slow too leaves it four hedges in debt.
     ///
     /// # Panics
     /// If `share` is not from 0 to 1.
@@ -61,7 +64,7 @@ impl Hedge {
     pub fn max_share(self, share: f64) -> Self {
         let problem = format_args!("must be from 0 to 1, not {share}");
         accept(check((0.0..=1.0).contains(&share), "max_share", problem));
-        Self::with(self.0.delay, (share * ONE as f64).round() as u64)
+        Self::with(self.0.delay, (share * ONE as f64).round() as i64)
     }
 
     /// The same settings with a new allowance, for another dependency.
@@ -69,8 +72,8 @@ impl Hedge {
         Self::with(self.0.delay, self.0.per_call)
     }
 
-    fn with(delay: Nanos, per_call: u64) -> Self {
-        let credit = AtomicU64::new(if per_call == 0 { 0 } else { ONE });
+    fn with(delay: Nanos, per_call: i64) -> Self {
+        let credit = AtomicI64::new(if per_call == 0 { 0 } else { ONE });
         Self(Arc::new(Allowance { delay, per_call, credit }))
     }
 
@@ -86,7 +89,8 @@ impl Hedge {
 
     /// Spends a hedge if there is one and `permit` gives something.
     pub(crate) fn spend_on<P>(&self, permit: impl FnOnce() -> Option<P>) -> Option<P> {
-        self.0.credit.fetch_update(Relaxed, Relaxed, |credit| credit.checked_sub(ONE)).ok()?;
+        let less = |credit| (credit >= ONE).then(|| credit - ONE);
+        self.0.credit.fetch_update(Relaxed, Relaxed, less).ok()?;
         let permit = permit();
         if permit.is_none() {
             self.earn(ONE);
@@ -94,10 +98,18 @@ impl Hedge {
         permit
     }
 
+    /// A second copy has been slow too. Then the dependency is probably slow for everyone,
+    /// with no failure yet to warn the guard, and more copies would lengthen its queue.
+    pub(crate) fn stand_down(&self) {
+        if self.0.per_call < ONE {
+            self.0.credit.fetch_min(-DEBT, Relaxed);
+        }
+    }
+
     /// Writes nothing while the allowance is full.
     #[inline]
-    fn earn(&self, amount: u64) {
-        let more = |credit: u64| (credit < MOST).then(|| (credit + amount).min(MOST));
+    fn earn(&self, amount: i64) {
+        let more = |credit: i64| (credit < MOST).then(|| (credit + amount).min(MOST));
         _ = self.0.credit.fetch_update(Relaxed, Relaxed, more);
     }
 }

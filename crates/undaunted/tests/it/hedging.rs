@@ -154,6 +154,15 @@ async fn only_a_share_of_calls_is_hedged() {
     assert_eq!(hedges(&policy, &hedge.max_share(0.0), 100, 60).await, 0);
 }
 
+#[tokio::test(start_paused = true)]
+async fn hedging_stands_down_when_the_copy_is_slow_too() {
+    let (policy, hedge) = (policy(), Hedge::after(ms(50)));
+    hedges(&policy, &hedge, 1000, 10).await;
+    assert_eq!(hedges(&policy, &hedge, 50, 200).await, 1);
+    assert_eq!(hedges(&policy, &hedge, 1, 200).await, 1);
+    assert_eq!(hedges(&policy, &eager(), 50, 200).await, 50);
+}
+
 #[test]
 #[should_panic = "`max_share` must be from 0 to 1, not NaN"]
 fn a_bad_share_is_refused_by_name() {
