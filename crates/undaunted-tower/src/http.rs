@@ -160,7 +160,7 @@ impl<C: Copies> Copies for Requests<C> {
     }
 
     fn can_overlap(&self) -> bool {
-        self.bodies.can_overlap()
+        self.delivery.may_overlap() && self.bodies.can_overlap()
     }
 }
 

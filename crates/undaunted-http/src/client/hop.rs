@@ -50,8 +50,7 @@ impl<'a> Hop<'a> {
 
     /// Whether two copies of it can be in flight at once.
     pub(crate) fn can_overlap(&self) -> bool {
-        self.is_repeatable()
-            && (self.message.method.is_idempotent() || self.message.marked_idempotent)
+        self.is_repeatable() && self.delivery.may_overlap()
     }
 
     /// Sends the request once, with `extra` headers. Anything but a 2xx or a redirect is a failure.

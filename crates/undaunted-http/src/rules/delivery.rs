@@ -30,6 +30,7 @@ pub struct Delivery {
     idempotent_method: bool,
     /// The caller vouches for repeats, with a key or a mark.
     vouched: bool,
+    marked: bool,
     /// Attempts that the server may have acted on.
     in_doubt: AtomicU32,
 }
@@ -44,6 +45,7 @@ impl Delivery {
         Self {
             idempotent_method: method.is_idempotent(),
             vouched: headers.iter().any(is_key),
+            marked: false,
             in_doubt: AtomicU32::new(0),
         }
     }
@@ -58,13 +60,20 @@ impl Delivery {
     #[must_use]
     pub fn idempotent_if(mut self, marked: bool) -> Self {
         self.vouched |= marked;
+        self.marked |= marked;
         self
     }
 
     /// Whether the request may be sent again whatever became of the last attempt. Only such a
-    /// request may have its timeouts retried, or be hedged.
+    /// request may have its timeouts retried.
     pub fn is_repeatable(&self) -> bool {
         self.idempotent_method || self.vouched
+    }
+
+    /// Whether two copies may be in flight at once, as a hedge needs. A key is not enough: it
+    /// promises nothing of copies that arrive together.
+    pub fn may_overlap(&self) -> bool {
+        self.idempotent_method || self.marked
     }
 
     /// False only if every attempt so far provably never left or was turned away.

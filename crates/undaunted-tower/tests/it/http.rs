@@ -107,8 +107,10 @@ async fn a_get_is_hedged_and_a_post_is_not() {
         std::thread::sleep(ms(100));
         ok("")
     });
-    assert_eq!(send(&layer, request("POST", slow.url("/"))).await.unwrap(), 200);
-    assert_eq!(slow.count(), 1);
+    let post = || request("POST", slow.url("/"));
+    assert_eq!(send(&layer, post()).await.unwrap(), 200);
+    assert_eq!(send(&layer, post().header("idempotency-key", "k1")).await.unwrap(), 200);
+    assert_eq!(slow.count(), 2);
 
     let stuck = Server::script([silence(End::Hang), ok("")]);
     assert_eq!(send(&layer, request("GET", stuck.url("/"))).await.unwrap(), 200);
