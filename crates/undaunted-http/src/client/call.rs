@@ -6,14 +6,15 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde::de::DeserializeOwned;
-use undaunted::{Attempts, Hedge, Policy, Reason, Step};
+use undaunted::{Attempts, Hedge, Policy, Step};
 
 use super::handle::Shared;
 use super::hooks::{Judge, Turn};
 use super::hop::{Answer, Hop};
+use super::redirect::Trail;
 use super::request::Draft;
 use super::transport::Wire;
-use super::{Error, Failure, RequestBuilder, Response, address, headers, redirect};
+use super::{Error, Failure, RequestBuilder, Response, address, headers};
 
 impl RequestBuilder {
     /// Sends the request, and returns once the head of a 2xx response is in. Any other final
@@ -21,13 +22,13 @@ impl RequestBuilder {
     pub async fn send(self) -> Result<Response, Error> {
         let (mut response, attempts) = self.read(None, |response| async { Ok(response) }).await?;
         response.attempts = attempts;
-        Ok(response)
+        Ok(*response)
     }
 
     /// Sends the request and decodes the body as JSON. A body that breaks is retried; one that is
     /// malformed is not. An empty one reads as `null`, and so as `()` or `None`.
     pub async fn send_json<T: DeserializeOwned + Send>(self) -> Result<T, Error> {
-        let read = |mut response: Response| async move { response.read_json().await };
+        let read = |mut response: Box<Response>| async move { response.read_json().await };
         Ok(self.read(Some("application/json"), read).await?.0)
     }
 
@@ -45,7 +46,7 @@ impl RequestBuilder {
     async fn read<T: Send, F: Future<Output = Result<T, Failure>> + Send>(
         self,
         accept: Option<&'static str>,
-        read: impl Fn(Response) -> F + Send + Sync,
+        read: impl Fn(Box<Response>) -> F + Send + Sync,
     ) -> Result<(T, u32), Error> {
         let shared = &*self.client.0;
         let mut draft = prepare(shared, self.draft).await?;
@@ -78,7 +79,7 @@ struct InMemory<'a, R> {
 
 impl<R, F, T> Reader for InMemory<'_, R>
 where
-    R: Fn(Response) -> F + Send + Sync,
+    R: Fn(Box<Response>) -> F + Send + Sync,
     F: Future<Output = Result<T, Failure>> + Send,
     T: Send,
 {
@@ -146,7 +147,7 @@ pub(crate) async fn run<R: Reader>(
             .map_or_else(|| shared.policies.named(&address::origin(&message.url)), Cow::Borrowed),
     );
     let (mut current, mut attempts) = (&first, first.policy.attempts());
-    let (first_method, mut first_hop, mut redirects) = (message.method.clone(), None, 0);
+    let mut trail = None;
     loop {
         let (hop, policy) = (Hop::new(message, wire, *limits), &*current.policy);
         let repeatable = hop.is_repeatable();
@@ -159,25 +160,16 @@ pub(crate) async fn run<R: Reader>(
                 Err(gave_up) => break Err(gave_up),
             }
         };
-        // Whoever sent a redirect had the request, and may have acted on it.
-        let in_doubt = redirects > 0 || hop.delivery.may_have_applied();
-        let (first_origin, first_repeatable) = first_hop
-            .get_or_insert_with(|| (address::origin(&message.url).into_owned(), repeatable));
+        let in_doubt = hop.delivery.may_have_applied();
+        let trail = trail.get_or_insert_with(|| Trail::new(message, repeatable));
         let followed = match ended {
-            Ok(head) => redirect::follow(message, head, redirects, limits.max_redirects)
-                .map_err(|failure| Error::after_answer(failure, attempts.count())),
-            Err(gave_up) => match Error::gave_up(gave_up, policy, &message.method, &message.url) {
-                error if error.reason() == Reason::Fatal && message.body.is_spent() => {
-                    Err(error.note("the request body can be sent only once"))
-                }
-                error => Err(error),
-            },
+            Ok(head) => trail.follow(message, head, limits.max_redirects, attempts.count()),
+            Err(error) => Err(message.gave_up(error, policy)),
         };
-        followed.map_err(|error| error.in_doubt(in_doubt, &first_method, *first_repeatable))?;
+        followed.map_err(|error| trail.explain(error, in_doubt))?;
 
-        redirects += 1;
         let policy = match (address::origin(&message.url), &own) {
-            (origin, _) if origin == *first_origin => first.policy.clone(),
+            (origin, _) if origin == trail.origin => first.policy.clone(),
             (_, Some(own)) => Cow::Owned(own.fork()),
             (origin, None) => shared.policies.own(&origin),
         };

@@ -64,6 +64,7 @@ pub(crate) struct Details {
     pub(crate) status: Option<StatusCode>,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Bytes,
+    explanation: String,
     pub(crate) verdict: Verdict,
     /// Whether the request may be sent again even if it is not repeatable in general.
     pub(crate) may_resend: bool,
@@ -83,6 +84,7 @@ impl Failure {
             status: None,
             headers: HeaderMap::new(),
             body: Bytes::new(),
+            explanation: String::new(),
             verdict: Verdict::permanent(),
             may_resend: false,
             progressed: false,
@@ -126,12 +128,13 @@ impl Failure {
     ) -> Self {
         let (status, url) = (response.status(), response.url());
         let name = format!("{} {}", status.as_str(), status.canonical_reason().unwrap_or(""));
-        let message = match secrets::excerpt(&body, url, request_headers) {
+        let explanation = secrets::explanation(&body, url, request_headers);
+        let message = match secrets::excerpt(&explanation) {
             excerpt if excerpt.is_empty() => name.trim_end().into(),
             excerpt => format!("{}: {excerpt}", name.trim_end()),
         };
         let mut failure = Self::new(ErrorKind::Status, message, method, url);
-        failure.0.body = body;
+        (failure.0.body, failure.0.explanation) = (body, explanation);
         failure.answered(status, response.headers())
     }
 
@@ -184,6 +187,17 @@ impl Failure {
     /// The first 64 KiB of a body that was an error or did not decode, as the server sent it.
     pub fn body(&self) -> &[u8] {
         &self.0.body
+    }
+
+    /// The body of a non-2xx answer as text that is safe to log: without control characters, and
+    /// with the request's query values and private headers blotted out. Messages quote its start.
+    pub fn explanation(&self) -> &str {
+        &self.0.explanation
+    }
+
+    /// What the built-in rules make of this failure.
+    pub fn verdict(&self) -> Verdict {
+        self.0.verdict
     }
 }
 

@@ -35,21 +35,24 @@ impl Judge<'_> {
         start: impl FnMut() -> F,
     ) -> Turn<T> {
         let turn = attempts.run_hedged(hedge, start).classify(|failure| self.verdict(failure));
-        let turn = turn.on_retry(|retry| {
-            let hooks = [&self.client.on_retry, &self.request.on_retry];
-            hooks.into_iter().flatten().for_each(|hook| hook(retry));
-        });
+        let turn = turn.on_retry(|retry| self.announce(retry));
         if self.repeatable { turn.retry_timeouts().await } else { turn.await }
     }
 
     /// As [`race`](Self::race), for an attempt of which there can be only one.
-    pub(crate) fn alone<T, F: Future<Output = Result<T, Failure>>>(
+    pub(crate) async fn alone<T>(
         self,
         attempts: &mut Attempts<'_, T, Failure>,
-        attempt: F,
-    ) -> impl Future<Output = Turn<T>> {
-        let mut attempt = Some(attempt);
-        self.race(attempts, None, move || attempt.take().expect("only a hedge starts a second"))
+        attempt: impl Future<Output = Result<T, Failure>>,
+    ) -> Turn<T> {
+        let turn = attempts.run(attempt).classify(|failure| self.verdict(failure));
+        let turn = turn.on_retry(|retry| self.announce(retry));
+        if self.repeatable { turn.retry_timeouts().await } else { turn.await }
+    }
+
+    fn announce(self, retry: &Retrying<'_, Failure>) {
+        let hooks = [&self.client.on_retry, &self.request.on_retry];
+        hooks.into_iter().flatten().for_each(|hook| hook(retry));
     }
 
     /// The user may say whether a retry is worth it, but not whether it is safe.

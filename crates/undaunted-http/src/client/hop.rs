@@ -4,13 +4,14 @@ use std::pin::pin;
 
 use http::Method;
 use http::header::{ACCEPT, CONTENT_LENGTH, HeaderMap, HeaderValue, TRANSFER_ENCODING};
+use undaunted::{Policy, Reason};
 use url::Url;
 
 use super::body::Body;
 use super::handle::Limits;
 use super::idle::Idle;
 use super::transport::Wire;
-use super::{ErrorKind, Failure, Response, redirect};
+use super::{Error, ErrorKind, Failure, Response, redirect};
 use crate::rules::{Delivery, Fault};
 
 /// What is sent. A redirect changes it.
@@ -22,6 +23,17 @@ pub(crate) struct Message {
     /// What the caller will read, for when `headers` has no `Accept`.
     pub(crate) accept: Option<&'static str>,
     pub(crate) marked_idempotent: bool,
+}
+
+impl Message {
+    #[cold]
+    pub(crate) fn gave_up(&self, error: undaunted::Error<Failure>, policy: &Policy) -> Error {
+        let error = Error::gave_up(error, policy, &self.method, &self.url);
+        if error.reason() == Reason::Fatal && self.body.is_spent() {
+            return error.note("the request body can be sent only once");
+        }
+        error
+    }
 }
 
 pub(crate) struct Hop<'a> {
@@ -54,41 +66,52 @@ impl<'a> Hop<'a> {
     }
 
     /// Sends the request once, with `extra` headers. Anything but a 2xx or a redirect is a failure.
-    pub(crate) async fn send(&self, extra: HeaderMap) -> Result<Answer<Response>, Failure> {
-        let Message { method, url, headers, body, .. } = self.message;
+    /// The response is boxed because it is large, and is handed up through several futures.
+    pub(crate) async fn send(&self, extra: HeaderMap) -> Result<Answer<Box<Response>>, Failure> {
         let mut idle = Idle::new(self.limits.idle_timeout);
-        let sent = pin!(self.wire.send(self.request(extra, &mut idle)));
         self.delivery.sending();
-        let (fault, failure) = match idle.watch(sent).await {
+        let sent = pin!(self.wire.send(self.request(extra, &mut idle)));
+        let response = match idle.watch(sent).await {
             Some(Ok(response)) => {
-                let response =
-                    Response::new(response, method.clone(), idle, self.limits.max_body_size);
-                let (status, head) = (response.status(), response.headers());
-                if status.is_success() {
-                    return Ok(Answer::Final(response));
-                }
-                if redirect::is_redirect(status, head) {
-                    return Ok(Answer::Redirect(response.failure(ErrorKind::Redirect, "")));
-                }
-                let verdict = self.delivery.answered(status, head);
-                let safe = self.delivery.may_resend_after(status, head) && !body.is_one_shot();
-                let failure = Box::pin(response.into_rejection(headers)).await;
-                return Err(failure.judged(verdict).resendable_if(safe));
+                let method = self.message.method.clone();
+                Box::new(Response::new(response, method, idle, self.limits.max_body_size))
             }
-            Some(Err(error)) => match idle.take_upload_error() {
-                Some(error) => {
-                    let message = format!("the request body could not be read ({error})");
-                    return Err(Failure::new(ErrorKind::Io, message, method, url).because(error));
-                }
-                None => {
-                    let fault = Fault::of(&error);
-                    (fault, Failure::transport(fault, error, method, url))
-                }
-            },
-            None => (Fault::Timeout, Failure::idle(idle.limit, method, url)),
+            Some(Err(error)) => return Err(self.unanswered(Some(error), &idle)),
+            None => return Err(self.unanswered(None, &idle)),
+        };
+        if response.status().is_success() {
+            return Ok(Answer::Final(response));
+        }
+        Box::pin(self.unsuccessful(response)).await.map(Answer::Redirect)
+    }
+
+    /// Gives the head of a redirect in `Ok`.
+    async fn unsuccessful(&self, mut response: Box<Response>) -> Result<Failure, Failure> {
+        let (status, head) = (response.status(), response.headers());
+        if redirect::is_redirect(status, head) {
+            return Ok(response.failure(ErrorKind::Redirect, ""));
+        }
+        let verdict = self.delivery.answered(status, head);
+        let safe = self.delivery.may_resend_after(status, head) && !self.message.body.is_one_shot();
+        let failure = response.read_rejection(&self.message.headers).await;
+        Err(failure.judged(verdict).resendable_if(safe))
+    }
+
+    /// With no error, it was the idle timeout that ended the attempt.
+    #[cold]
+    fn unanswered(&self, error: Option<reqwest::Error>, idle: &Idle) -> Failure {
+        let Message { method, url, body, .. } = self.message;
+        if let Some(error) = idle.take_upload_error() {
+            let message = format!("the request body could not be read ({error})");
+            return Failure::new(ErrorKind::Io, message, method, url).because(error);
+        }
+        let fault = error.as_ref().map_or(Fault::Timeout, |error| Fault::of(error));
+        let failure = match error {
+            Some(error) => Failure::transport(fault, error, method, url),
+            None => Failure::idle(idle.limit, method, url),
         };
         let safe = self.delivery.may_resend_after_fault(fault) && !body.is_spent();
-        Err(failure.judged(self.delivery.failed(fault)).resendable_if(safe))
+        failure.judged(self.delivery.failed(fault)).resendable_if(safe)
     }
 
     fn request(&self, extra: HeaderMap, idle: &mut Idle) -> reqwest::Request {

@@ -103,12 +103,13 @@ impl Middleware for RetryMiddleware {
         let mut attempts = policy.attempts();
         let gave_up = loop {
             match judge.alone(&mut attempts, pin!(call.attempt(extensions, next.clone()))).await {
-                Ok(Step::Done(response)) => return Ok(response),
+                Ok(Step::Done(())) => break None,
                 Ok(Step::Retry) => {}
-                Err(gave_up) => break gave_up,
+                Err(gave_up) => break Some(gave_up),
             }
         };
-        call.outcome.map(|outcome| *outcome).unwrap_or_else(|| {
+        call.outcome.take().unwrap_or_else(|| {
+            let gave_up = gave_up.expect("a success has a response");
             let (method, url) = (call.request.method(), call.request.url());
             let error = Error::gave_up(gave_up, &policy, method, url);
             let error = error.in_doubt(call.delivery.may_have_applied(), method, repeatable);
@@ -123,7 +124,7 @@ struct Call {
     streamed: bool,
     reads_errors: bool,
     /// What the caller gets, unchanged, if the latest attempt turns out to be the last.
-    outcome: Option<Box<reqwest_middleware::Result<Response>>>,
+    outcome: Option<reqwest_middleware::Result<Response>>,
 }
 
 impl Call {
@@ -137,27 +138,33 @@ impl Call {
         &mut self,
         extensions: &mut Extensions,
         next: Next<'_>,
-    ) -> Result<Response, Failure> {
+    ) -> Result<(), Failure> {
         self.outcome = None;
         let stream = self.request.body_mut().take_if(|_| self.streamed);
         let mut request = self.request.try_clone().expect("only a stream cannot be cloned");
-        *request.body_mut() = stream.or(request.body_mut().take());
+        if stream.is_some() {
+            *request.body_mut() = stream;
+        }
         self.delivery.sending();
+        match next.run(request, extensions).await {
+            Ok(response) if response.status().as_u16() < 400 => {
+                self.outcome = Some(Ok(response));
+                Ok(())
+            }
+            failed => Err(Box::pin(self.failure(failed)).await),
+        }
+    }
+
+    async fn failure(&mut self, failed: reqwest_middleware::Result<Response>) -> Failure {
         let (method, url) = (self.request.method(), self.request.url());
-        let response = match next.run(request, extensions).await {
-            Ok(response) if response.status().as_u16() < 400 => return Ok(response),
+        let response = match failed {
             Ok(response) => response,
             Err(reqwest_middleware::Error::Reqwest(error)) => {
-                return Err(Failure::transport(Fault::of(&error), error, method, url));
+                return Failure::transport(Fault::of(&error), error, method, url);
             }
             Err(foreign) => {
-                self.outcome = Some(Box::new(Err(foreign)));
-                return Err(Failure::new(
-                    ErrorKind::Invalid,
-                    "another middleware failed",
-                    method,
-                    url,
-                ));
+                self.outcome = Some(Err(foreign));
+                return Failure::new(ErrorKind::Invalid, "another middleware failed", method, url);
             }
         };
         let (status, headers) = (response.status(), response.headers());
@@ -168,14 +175,11 @@ impl Call {
         } else {
             status_verdict(status, headers)
         };
-        let (response, body) = if self.reads_errors {
-            Box::pin(peek(response)).await
-        } else {
-            (response, Bytes::new())
-        };
+        let (response, body) =
+            if self.reads_errors { peek(response).await } else { (response, Bytes::new()) };
         let failure = Failure::rejected(&response, body, method, self.request.headers());
-        self.outcome = Some(Box::new(Ok(response)));
-        Err(failure.judged(verdict).resendable_if(turned_away && !self.streamed))
+        self.outcome = Some(Ok(response));
+        failure.judged(verdict).resendable_if(turned_away && !self.streamed)
     }
 }
 

@@ -5,29 +5,54 @@ use http::{Method, StatusCode};
 use url::Url;
 
 use super::hop::Message;
-use super::{Body, Failure, address, secrets};
+use super::{Body, Error, Failure, address, secrets};
 
 pub(crate) fn is_redirect(status: StatusCode, headers: &HeaderMap) -> bool {
     matches!(status.as_u16(), 301 | 302 | 303 | 307 | 308) && headers.contains_key(header::LOCATION)
 }
 
-/// Turns `message` into the next one, or says in `head` why the redirect cannot be followed.
-pub(crate) fn follow(
-    message: &mut Message,
-    mut head: Failure,
-    so_far: u32,
-    most: u32,
-) -> Result<(), Failure> {
-    let status = head.status().expect("a redirect has a status");
-    let followed = if so_far < most {
-        retarget(message, status, head.headers()).map_err(String::from)
-    } else {
-        Err(format!("that would be more than {most} redirects"))
-    };
-    followed.map_err(|why| {
-        head.0.message = format!("{status} was not followed, as {why}");
-        head
-    })
+/// What a call remembers of the request that the user made, while its message changes.
+pub(crate) struct Trail {
+    pub(crate) origin: String,
+    method: Method,
+    repeatable: bool,
+    redirects: u32,
+}
+
+impl Trail {
+    #[cold]
+    pub(crate) fn new(first: &Message, repeatable: bool) -> Self {
+        let origin = address::origin(&first.url).into_owned();
+        Self { origin, method: first.method.clone(), repeatable, redirects: 0 }
+    }
+
+    /// Turns `message` into the one that follows the redirect `head`.
+    #[cold]
+    pub(crate) fn follow(
+        &mut self,
+        message: &mut Message,
+        mut head: Failure,
+        most: u32,
+        attempts: u32,
+    ) -> Result<(), Error> {
+        let status = head.status().expect("a redirect has a status");
+        let followed = if self.redirects < most {
+            self.redirects += 1;
+            retarget(message, status, head.headers()).map_err(String::from)
+        } else {
+            Err(format!("that would be more than {most} redirects"))
+        };
+        followed.map_err(|why| {
+            head.0.message = format!("{status} was not followed, as {why}");
+            Error::after_answer(head, attempts)
+        })
+    }
+
+    /// Whoever sent a redirect had the request and may have acted on it, whatever became of the
+    /// last hop.
+    pub(crate) fn explain(&self, error: Error, last_hop_in_doubt: bool) -> Error {
+        error.in_doubt(last_hop_in_doubt || self.redirects > 0, &self.method, self.repeatable)
+    }
 }
 
 fn retarget(

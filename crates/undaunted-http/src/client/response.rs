@@ -116,6 +116,7 @@ impl Response {
         self.read_json().await.map_err(|failure| Error::after_answer(failure, self.attempts))
     }
 
+    #[cold]
     pub(crate) fn failure(&self, kind: ErrorKind, message: impl ToString) -> Failure {
         Failure::new(kind, message, &self.method, self.url())
             .answered(self.status(), self.headers())
@@ -137,21 +138,28 @@ impl Response {
             return Ok(Some(std::mem::take(&mut self.unread)));
         }
         let read = self.idle.watch(pin!(self.inner.chunk())).await;
-        let failure = match read {
+        match read {
             Some(Ok(Some(chunk))) => {
                 self.received += chunk.len() as u64;
-                return Ok(Some(chunk));
+                Ok(Some(chunk))
             }
             // What becomes of the connection after the last byte does not matter.
-            _ if self.length.is_some_and(|length| self.received >= length) => return Ok(None),
-            Some(Ok(None)) if self.length.is_none() => return Ok(None),
-            Some(Ok(None)) => return Err(self.cut_short()),
-            Some(Err(error)) => {
-                Failure::transport(Fault::of(&error), error, &self.method, self.url())
-            }
+            _ if self.length.is_some_and(|length| self.received >= length) => Ok(None),
+            Some(Ok(None)) if self.length.is_none() => Ok(None),
+            Some(Ok(None)) => Err(self.cut_short()),
+            Some(Err(error)) => Err(self.broken(Some(error))),
+            None => Err(self.broken(None)),
+        }
+    }
+
+    /// With no error, it was the idle timeout that ended the body.
+    #[cold]
+    fn broken(&self, error: Option<reqwest::Error>) -> Failure {
+        let failure = match error {
+            Some(error) => Failure::transport(Fault::of(&error), error, &self.method, self.url()),
             None => Failure::idle(self.idle.limit, &self.method, self.url()),
         };
-        Err(failure.answered(self.status(), self.headers()))
+        failure.answered(self.status(), self.headers())
     }
 
     pub(crate) async fn read_bytes(&mut self) -> Result<Bytes, Failure> {
@@ -197,23 +205,25 @@ impl Response {
     pub(crate) async fn read_json<T: DeserializeOwned>(&mut self) -> Result<T, Failure> {
         let body = self.read_bytes().await?;
         let json = body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&body);
-        serde_json::from_slice(if json.is_empty() { b"null" } else { json }).map_err(|error| {
-            let mut failure = if error.is_eof() && self.ends_by_closing() {
-                self.cut_short()
-            } else {
-                // serde's own message can quote a value of the body, so it is left to the source.
-                let (line, column) = (error.line(), error.column());
-                let message = match json {
-                    [] => "the body is empty, where JSON was expected".into(),
-                    _ => {
-                        format!("the body is not the expected JSON at line {line}, column {column}")
-                    }
-                };
-                self.failure(ErrorKind::Decode, message).because(error)
-            };
-            failure.0.body = Bytes::copy_from_slice(&body[..body.len().min(ERROR_BODY_SIZE)]);
-            failure
-        })
+        let json = if json.is_empty() { b"null" } else { json };
+        serde_json::from_slice(json).map_err(|error| self.undecodable(error, &body))
+    }
+
+    #[cold]
+    fn undecodable(&self, error: serde_json::Error, body: &[u8]) -> Failure {
+        let mut failure = if error.is_eof() && self.ends_by_closing() {
+            self.cut_short()
+        } else if body.is_empty() {
+            self.failure(ErrorKind::Decode, "the body is empty, where JSON was expected")
+        } else {
+            // serde's own message can quote a value of the body, so it is left to the source.
+            let (line, column) = (error.line(), error.column());
+            let message =
+                format!("the body is not the expected JSON at line {line}, column {column}");
+            self.failure(ErrorKind::Decode, message).because(error)
+        };
+        failure.0.body = Bytes::copy_from_slice(&body[..body.len().min(ERROR_BODY_SIZE)]);
+        failure
     }
 
     /// Whether only the close of the connection marks the end of the body, so that a cut shows in
@@ -224,7 +234,7 @@ impl Response {
     }
 
     /// The failure that this response is, with as much of its explanation as arrives in good time.
-    pub(crate) async fn into_rejection(mut self, request_headers: &HeaderMap) -> Failure {
+    pub(crate) async fn read_rejection(&mut self, request_headers: &HeaderMap) -> Failure {
         let mut body = Vec::new();
         let read = async {
             while body.len() < ERROR_BODY_SIZE

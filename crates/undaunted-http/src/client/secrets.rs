@@ -33,16 +33,22 @@ pub(crate) fn is_public(name: &HeaderName) -> bool {
 const SHORTEST_SECRET: usize = 4;
 const EXCERPT_CHARS: usize = 300;
 
-/// The start of an error body on one line, fit for a message. Servers like to quote the request
-/// they reject, so its query values and private headers are blotted out.
-pub(crate) fn excerpt(body: &[u8], url: &Url, headers: &HeaderMap) -> String {
+/// An error body as text that is safe to print. Servers like to quote the request that they reject,
+/// so its query values and private headers are blotted out.
+pub(crate) fn explanation(body: &[u8], url: &Url, headers: &HeaderMap) -> String {
     let mut text = String::from_utf8_lossy(body).into_owned();
     let mut secrets = secrets(url, headers);
     secrets.sort_by_key(|secret| Reverse(secret.len()));
     for secret in secrets.iter().filter(|secret| secret.len() >= SHORTEST_SECRET) {
         text = text.replace(secret, "***");
     }
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|w| !w.is_empty());
+    text.retain(|c| !c.is_control() || matches!(c, '\n' | '\t'));
+    text.trim().into()
+}
+
+/// The start of an explanation, on one line.
+pub(crate) fn excerpt(explanation: &str) -> String {
+    let words = explanation.split_whitespace();
     let mut line = words.take(EXCERPT_CHARS).collect::<Vec<_>>().join(" ");
     if let Some((end, _)) = line.char_indices().nth(EXCERPT_CHARS) {
         line.replace_range(end.., "…");
