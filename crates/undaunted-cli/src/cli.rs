@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use clap::{Parser, Subcommand};
 
-use crate::{circuit, exit, explain, manual, run, simulate};
+use crate::{circuit, exit, explain, fetch, manual, run, simulate};
 
 /// Retries, backoff and circuit breaking for any command
 #[derive(Parser)]
@@ -17,6 +17,7 @@ pub struct Cli {
 const EXAMPLES: &str = "\
 Examples:
   undaunted run --attempts 5 --timeout 30s -- apt-get update
+  undaunted fetch https://example.com/big.iso -o big.iso
   undaunted explain --attempts 6 --delay 1s --max-delay 30s
   undaunted simulate --scenario overload --html report.html";
 
@@ -27,6 +28,8 @@ Examples:
 pub enum Command {
     /// Run a command, and retry it if it fails
     Run(run::Args),
+    /// Send an HTTP request or download a file, retrying what is safe to retry
+    Fetch(fetch::Args),
     /// Show the waits that a policy would make, and its worst case
     Explain(explain::Args),
     /// See and steer the circuits that runs share

@@ -5,6 +5,7 @@ mod cli;
 mod config_file;
 mod exit;
 mod explain;
+mod fetch;
 mod manual;
 mod policy_args;
 mod report;
@@ -29,6 +30,7 @@ fn main() {
 fn dispatch(command: Command) -> Result<Exit, Failure> {
     match command {
         Command::Run(args) => run::execute(args),
+        Command::Fetch(args) => fetch::execute(args),
         Command::Explain(args) => explain::execute(&args),
         Command::Circuit(args) => circuit::execute(&args),
         Command::Simulate(args) => simulate::execute(&args),

@@ -6,6 +6,7 @@ mod conditions;
 mod config;
 mod exit_codes;
 mod explain;
+mod fetch;
 mod input;
 mod output;
 mod sandbox;

@@ -11,7 +11,7 @@ use crate::sandbox::{PATIENCE, Sandbox, search_path};
 
 const PROMPT: &str = "shell> ";
 
-struct Terminal {
+pub struct Terminal {
     pty: Pty,
     shell: Child,
     unread: String,
@@ -20,7 +20,7 @@ struct Terminal {
 
 impl Terminal {
     /// Opens a shell in a directory that holds the script `job`, and types `line`.
-    fn run(job: &str, line: &str) -> Self {
+    pub fn run(job: &str, line: &str) -> Self {
         let sandbox = Sandbox::new();
         sandbox.write("job", job);
         let (pty, pts) = pty_process::blocking::open().unwrap();
@@ -40,13 +40,13 @@ impl Terminal {
         terminal
     }
 
-    fn press(&mut self, keys: &str) {
+    pub fn press(&mut self, keys: &str) {
         self.pty.write_all(keys.as_bytes()).unwrap();
     }
 
     /// Waits for `text`, and returns what came before it.
     #[track_caller]
-    fn expect(&mut self, text: &str) -> String {
+    pub fn expect(&mut self, text: &str) -> String {
         let started = Instant::now();
         while !self.unread.contains(text) {
             assert!(started.elapsed() < PATIENCE, "no {text:?} in {:?}", self.unread);
@@ -64,7 +64,7 @@ impl Terminal {
     }
 
     #[track_caller]
-    fn exit_code(&mut self) -> String {
+    pub fn exit_code(&mut self) -> String {
         self.expect(PROMPT);
         self.press("echo code=$?.\n");
         self.expect("code=$?.");

@@ -30,9 +30,7 @@ pub struct Signals {
 
 impl Signals {
     pub fn install() -> io::Result<Self> {
-        // What `nohup` or a shell's `&` ignores must stay ignored, for the command too.
-        let ignored = ignored_mask().unwrap_or(0);
-        let wanted = |signal: &i32| ignored & (1 << (signal - 1)) == 0;
+        let wanted = not_ignored();
         let fatal = Arc::new(AtomicBool::new(true));
         for signal in STOPPING.into_iter().filter(wanted) {
             signal_hook::flag::register_conditional_default(signal, fatal.clone())?;
@@ -79,6 +77,17 @@ impl Signals {
     pub fn stopped_by(&self) -> Option<i32> {
         self.stopped_by
     }
+}
+
+/// The signals that ask this process to end.
+pub fn stopping_signals() -> impl Iterator<Item = i32> {
+    STOPPING.into_iter().filter(not_ignored())
+}
+
+/// What `nohup` or a shell's `&` ignores must stay ignored, for the command too.
+fn not_ignored() -> impl Fn(&i32) -> bool + Copy {
+    let ignored = ignored_mask().unwrap_or(0);
+    move |signal| ignored & (1 << (signal - 1)) == 0
 }
 
 /// The signals that were ignored when we started. Only Linux tells without `unsafe`.
