@@ -18,6 +18,7 @@
 //! |---|---|---|
 //! | `client` | yes | [`Client`] and [`classify`], on reqwest |
 //! | `rustls` | yes | HTTPS |
+//! | `tracing` | yes | the engine's log of retries |
 //! | `blocking` | no | the client for programs that are not async |
 //! | `middleware` | no | `RetryMiddleware`, for `reqwest-middleware` |
 //! | `hyper` | with `client` | [`rules::Fault::of`] |
@@ -31,3 +32,7 @@ pub mod rules;
 mod client;
 #[cfg(feature = "client")]
 pub use client::*;
+
+#[cfg(all(doctest, feature = "blocking", feature = "middleware"))]
+#[doc = include_str!("../../../docs/http.md")]
+struct Manual;
