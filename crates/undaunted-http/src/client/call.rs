@@ -10,7 +10,7 @@ use undaunted::{Attempts, Hedge, Policy, Step};
 
 use super::handle::Shared;
 use super::hooks::{Judge, Turn};
-use super::hop::{Answer, Hop};
+use super::hop::{Answer, Detour, Hop};
 use super::redirect::Trail;
 use super::request::Draft;
 use super::transport::Wire;
@@ -96,7 +96,7 @@ where
         judge.race(attempts, self.hedge.filter(|_| hop.can_overlap()), move || async move {
             let reading = match hop.send(HeaderMap::new()).await? {
                 Answer::Final(response) => read(response),
-                Answer::Redirect(head) => return Ok(Answer::Redirect(head)),
+                Answer::Detour(detour) => return Ok(Answer::Detour(detour)),
             };
             reading.await.map(Answer::Final)
         })
@@ -149,13 +149,14 @@ pub(crate) async fn run<R: Reader>(
     let (mut current, mut attempts) = (&first, first.policy.attempts());
     let mut trail = None;
     loop {
-        let (hop, policy) = (Hop::new(message, wire, *limits), &*current.policy);
+        let can_rewind = trail.as_ref().is_some_and(Trail::can_rewind);
+        let (hop, policy) = (Hop::new(message, wire, *limits, can_rewind), &*current.policy);
         let repeatable = hop.is_repeatable();
         let judge = Judge { client: &shared.hooks, request: hooks, repeatable };
         let ended = loop {
             match reader.turn(&hop, judge, policy, &mut attempts).await {
                 Ok(Step::Done(Answer::Final(output))) => return Ok((output, attempts.count())),
-                Ok(Step::Done(Answer::Redirect(head))) => break Ok(head),
+                Ok(Step::Done(Answer::Detour(detour))) => break Ok(detour),
                 Ok(Step::Retry) => {}
                 Err(gave_up) => break Err(gave_up),
             }
@@ -163,7 +164,13 @@ pub(crate) async fn run<R: Reader>(
         let in_doubt = hop.delivery.may_have_applied();
         let trail = trail.get_or_insert_with(|| Trail::new(message, repeatable));
         let followed = match ended {
-            Ok(head) => trail.follow(message, head, limits.max_redirects, attempts.count()),
+            Ok(Detour::Rewind) => {
+                trail.rewind(message);
+                Ok(())
+            }
+            Ok(Detour::Redirect(head)) => {
+                trail.follow(message, head, limits.max_redirects, attempts.count())
+            }
             Err(error) => Err(message.gave_up(error, policy)),
         };
         followed.map_err(|error| trail.explain(error, in_doubt))?;

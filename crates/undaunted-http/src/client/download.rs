@@ -18,7 +18,7 @@ use super::body::at;
 use super::call::{self, Reader};
 use super::handle::Shared;
 use super::hooks::{Judge, Turn};
-use super::hop::{Answer, Hop};
+use super::hop::{Answer, Detour, Hop};
 use super::request::Draft;
 use super::{Error, ErrorKind, Failure, RequestBuilder, Response};
 use resume::{Resume, Start};
@@ -103,6 +103,7 @@ async fn download(
         resume: Resume::default(),
         held: 0,
         most_held: 0,
+        most_at_rewind: 0,
         on_progress: draft.on_progress.take(),
     };
     let ((), attempts) =
@@ -121,6 +122,8 @@ struct Download<'a, S> {
     /// How much of the body the sink has.
     held: u64,
     most_held: u64,
+    /// A new link must bring progress before another is asked for.
+    most_at_rewind: u64,
     on_progress: Option<OnProgress>,
 }
 
@@ -168,12 +171,21 @@ impl<S: Sink> Download<'_, S> {
         let resuming = !range.is_empty();
         let mut response = match hop.send(range).await {
             Ok(Answer::Final(response)) => response,
-            Ok(Answer::Redirect(head)) => return Ok(Answer::Redirect(head)),
+            Ok(Answer::Detour(detour)) => return Ok(Answer::Detour(detour)),
             Err(failure)
                 if resuming && matches!(failure.status().map(u16::from), Some(412 | 416)) =>
             {
                 self.resume = Resume::default();
                 return Err(failure.judged(Verdict::not_ready()));
+            }
+            // A signed link lapses within minutes, which a long download can outlast.
+            Err(failure)
+                if hop.can_rewind
+                    && self.most_held > self.most_at_rewind
+                    && failure.verdict() == Verdict::permanent() =>
+            {
+                self.most_at_rewind = self.most_held;
+                return Ok(Answer::Detour(Detour::Rewind));
             }
             Err(failure) => return Err(failure),
         };

@@ -97,14 +97,16 @@ impl Failure {
         method: &Method,
         url: &Url,
     ) -> Self {
+        // reqwest parses a `Location` even when it is not to follow it.
+        let bad_location = error.source().is_some_and(|cause| cause.is::<url::ParseError>());
         let kind = match fault {
             Fault::Connect => ErrorKind::Connect,
             Fault::ConnectTimeout => ErrorKind::ConnectTimeout,
             Fault::Certificate => ErrorKind::Certificate,
             Fault::Refused | Fault::Interrupted => ErrorKind::Interrupted,
             Fault::Timeout => ErrorKind::Timeout,
+            Fault::Other if error.is_redirect() || bad_location => ErrorKind::Redirect,
             Fault::Other if error.is_builder() => ErrorKind::Invalid,
-            Fault::Other if error.is_redirect() => ErrorKind::Redirect,
             Fault::Other => ErrorKind::Protocol,
         };
         let error = error.without_url();

@@ -1,6 +1,6 @@
 //! One request to one URL, and a single attempt at it.
 
-use std::pin::pin;
+use std::pin::Pin;
 
 use http::Method;
 use http::header::{ACCEPT, CONTENT_LENGTH, HeaderMap, HeaderValue, TRANSFER_ENCODING};
@@ -39,20 +39,35 @@ impl Message {
 pub(crate) struct Hop<'a> {
     pub(crate) message: &'a Message,
     pub(crate) delivery: Delivery,
+    /// Whether redirects led here from a request that can be made again.
+    pub(crate) can_rewind: bool,
     wire: &'a Wire,
     limits: Limits,
 }
 
 pub(crate) enum Answer<T> {
     Final(T),
+    Detour(Detour),
+}
+
+/// An answer that sends the call to another URL.
+pub(crate) enum Detour {
     /// The head of a redirect, as the failure that it will be if it cannot be followed.
     Redirect(Failure),
+    /// The link that redirects led to has lapsed, so ask the first URL for another.
+    Rewind,
 }
 
 impl<'a> Hop<'a> {
-    pub(crate) fn new(message: &'a Message, wire: &'a Wire, limits: Limits) -> Self {
+    pub(crate) fn new(
+        message: &'a Message,
+        wire: &'a Wire,
+        limits: Limits,
+        can_rewind: bool,
+    ) -> Self {
         let delivery = Delivery::new(&message.method, &message.headers);
-        Self { message, delivery: delivery.idempotent_if(message.marked_idempotent), wire, limits }
+        let delivery = delivery.idempotent_if(message.marked_idempotent);
+        Self { message, delivery, can_rewind, wire, limits }
     }
 
     /// Whether it can be sent again whatever became of the last attempt.
@@ -70,8 +85,8 @@ impl<'a> Hop<'a> {
     pub(crate) async fn send(&self, extra: HeaderMap) -> Result<Answer<Box<Response>>, Failure> {
         let mut idle = Idle::new(self.limits.idle_timeout);
         self.delivery.sending();
-        let sent = pin!(self.wire.send(self.request(extra, &mut idle)));
-        let response = match idle.watch(sent).await {
+        let mut sent = self.wire.send(self.request(extra, &mut idle));
+        let response = match idle.watch(Pin::new(&mut sent)).await {
             Some(Ok(response)) => {
                 let method = self.message.method.clone();
                 Box::new(Response::new(response, method, idle, self.limits.max_body_size))
@@ -82,14 +97,13 @@ impl<'a> Hop<'a> {
         if response.status().is_success() {
             return Ok(Answer::Final(response));
         }
-        Box::pin(self.unsuccessful(response)).await.map(Answer::Redirect)
+        Box::pin(self.unsuccessful(response)).await.map(Answer::Detour)
     }
 
-    /// Gives the head of a redirect in `Ok`.
-    async fn unsuccessful(&self, mut response: Box<Response>) -> Result<Failure, Failure> {
+    async fn unsuccessful(&self, mut response: Box<Response>) -> Result<Detour, Failure> {
         let (status, head) = (response.status(), response.headers());
         if redirect::is_redirect(status, head) {
-            return Ok(response.failure(ErrorKind::Redirect, ""));
+            return Ok(Detour::Redirect(response.failure(ErrorKind::Redirect, "")));
         }
         let verdict = self.delivery.answered(status, head);
         let safe = self.delivery.may_resend_after(status, head) && !self.message.body.is_one_shot();

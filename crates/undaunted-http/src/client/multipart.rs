@@ -1,6 +1,7 @@
 //! `multipart/form-data`, written here because reqwest's form can be sent only once and draws a new
 //! boundary each time, whereas a repeated request must be the same bytes.
 
+use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 
 use super::Body;
@@ -22,7 +23,9 @@ pub struct Multipart {
 impl Multipart {
     /// An empty form.
     pub fn new() -> Self {
-        Self { boundary: format!("{:032x}", fastrand::u128(..)), body: Body::default() }
+        // Keyed by the system's randomness, so that no field's author can guess the boundary.
+        let random = |half| RandomState::new().hash_one(half);
+        Self { boundary: format!("{:016x}{:016x}", random(0), random(1)), body: Body::default() }
     }
 
     /// Adds a text field.

@@ -16,14 +16,29 @@ pub(crate) struct Trail {
     pub(crate) origin: String,
     method: Method,
     repeatable: bool,
+    /// The first hop, if it was a `GET` that can be made again.
+    start: Option<(Url, HeaderMap)>,
+    redirected: bool,
     redirects: u32,
 }
 
 impl Trail {
     #[cold]
     pub(crate) fn new(first: &Message, repeatable: bool) -> Self {
-        let origin = address::origin(&first.url).into_owned();
-        Self { origin, method: first.method.clone(), repeatable, redirects: 0 }
+        let (origin, method) = (address::origin(&first.url).into_owned(), first.method.clone());
+        let is_plain_get = method == Method::GET && first.body.length() == Some(0);
+        let start = is_plain_get.then(|| (first.url.clone(), first.headers.clone()));
+        Self { origin, method, repeatable, start, redirected: false, redirects: 0 }
+    }
+
+    pub(crate) fn can_rewind(&self) -> bool {
+        self.redirects > 0 && self.start.is_some()
+    }
+
+    /// Turns `message` back into the first hop.
+    pub(crate) fn rewind(&mut self, message: &mut Message) {
+        (message.url, message.headers) = self.start.clone().expect("`can_rewind` was asked");
+        self.redirects = 0;
     }
 
     /// Turns `message` into the one that follows the redirect `head`.
@@ -37,7 +52,7 @@ impl Trail {
     ) -> Result<(), Error> {
         let status = head.status().expect("a redirect has a status");
         let followed = if self.redirects < most {
-            self.redirects += 1;
+            (self.redirects, self.redirected) = (self.redirects + 1, true);
             retarget(message, status, head.headers()).map_err(String::from)
         } else {
             Err(format!("that would be more than {most} redirects"))
@@ -51,7 +66,7 @@ impl Trail {
     /// Whoever sent a redirect had the request and may have acted on it, whatever became of the
     /// last hop.
     pub(crate) fn explain(&self, error: Error, last_hop_in_doubt: bool) -> Error {
-        error.in_doubt(last_hop_in_doubt || self.redirects > 0, &self.method, self.repeatable)
+        error.in_doubt(last_hop_in_doubt || self.redirected, &self.method, self.repeatable)
     }
 }
 

@@ -211,7 +211,7 @@ impl Response {
 
     #[cold]
     fn undecodable(&self, error: serde_json::Error, body: &[u8]) -> Failure {
-        let mut failure = if error.is_eof() && self.ends_by_closing() {
+        let mut failure = if (error.is_eof() || body.is_empty()) && self.ends_by_closing() {
             self.cut_short()
         } else if body.is_empty() {
             self.failure(ErrorKind::Decode, "the body is empty, where JSON was expected")
@@ -230,7 +230,7 @@ impl Response {
     /// nothing but its contents.
     fn ends_by_closing(&self) -> bool {
         let framed = [CONTENT_LENGTH, TRANSFER_ENCODING].map(|h| self.headers().contains_key(h));
-        self.version() <= Version::HTTP_11 && !framed.contains(&true)
+        self.length.is_none() && self.version() <= Version::HTTP_11 && !framed.contains(&true)
     }
 
     /// The failure that this response is, with as much of its explanation as arrives in good time.

@@ -1,15 +1,20 @@
 //! The reqwest clients underneath.
 
+use std::future::poll_fn;
 use std::sync::OnceLock;
+use std::task::{Poll, ready};
 use std::time::Duration;
+
+use futures_util::future::Either;
+use tokio::task::JoinSet;
 
 use super::Error;
 
 pub(crate) type Configure =
     Box<dyn Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send + Sync>;
 
-/// Downloads need a client of their own, since reqwest cannot turn
-/// decompression off for one request.
+/// Downloads need a client of their own, since reqwest cannot turn decompression off for one
+/// request.
 pub(crate) struct Transport {
     configure: Configure,
     pub(crate) decoding: Wire,
@@ -39,19 +44,23 @@ pub(crate) struct Wire {
 }
 
 impl Wire {
-    pub(crate) async fn send(
+    pub(crate) fn send(
         &self,
         request: reqwest::Request,
-    ) -> reqwest::Result<reqwest::Response> {
-        let sent = self.http.execute(request);
+    ) -> impl Future<Output = reqwest::Result<reqwest::Response>> + Unpin + use<> {
+        let sent = tower_service::Service::call(&mut &self.http, request);
         if !self.spawns {
-            return sent.await;
+            return Either::Left(sent);
         }
         // Dropping the set cancels the task.
-        let mut task = tokio::task::JoinSet::new();
+        let mut task = JoinSet::new();
         task.spawn(sent);
-        let joined = task.join_next().await.expect("one task was spawned");
-        joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+        Either::Right(poll_fn(move |cx| {
+            let joined = ready!(task.poll_join_next(cx)).expect("one task was spawned");
+            Poll::Ready(
+                joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())),
+            )
+        }))
     }
 }
 

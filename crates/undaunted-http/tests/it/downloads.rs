@@ -163,6 +163,28 @@ async fn a_resume_follows_a_redirect_to_another_origin() {
 }
 
 #[tokio::test]
+async fn a_link_that_lapses_is_renewed_from_the_first_url_while_that_brings_progress() {
+    for (good_links, links_asked) in [(3, 3), (1, 2)] {
+        let (file, mut used) = (noise(1, 3000), std::collections::HashSet::new());
+        let served = file.clone();
+        let store = Server::start(move |seen, _| match used.insert(seen.target.clone()) {
+            true if used.len() <= good_links => file_reply(seen, &served, V1).cut_at(1000),
+            _ => status(403),
+        });
+        let link = store.url("/?signature=");
+        let api = Server::start(move |_, index| redirect(302, &format!("{link}{index}")));
+        let mut written = Vec::new();
+        let result = client().get(api.url("/")).bearer_auth("t").download_into(&mut written).await;
+        assert_eq!(
+            (result.is_ok() && written == file, api.count()),
+            (good_links == 3, links_asked)
+        );
+        assert!(api.seen().iter().all(|seen| seen.header("authorization").is_some()));
+        assert!(store.seen().iter().all(|seen| seen.header("authorization").is_none()));
+    }
+}
+
+#[tokio::test]
 async fn the_callers_own_range_is_left_alone() {
     let (file, mut written) = (noise(1, 3000), Vec::new());
     let reply = part(&file, 2000).header("etag", V1);

@@ -120,6 +120,16 @@ async fn a_redirect_that_cannot_be_followed_says_why() {
 }
 
 #[tokio::test]
+async fn a_broken_location_is_the_servers_fault_and_proves_nothing() {
+    let server = Server::script([redirect(303, "http://127.0.0.1:99999/")]);
+    let error = client().post(server.url("/")).send().await.unwrap_err();
+    assert_eq!(
+        (error.kind(), error.may_have_applied(), server.count()),
+        (ErrorKind::Redirect, true, 1)
+    );
+}
+
+#[tokio::test]
 async fn a_3xx_that_is_not_followed_is_an_error_with_its_headers() {
     let server = Server::script([redirect(302, "/b"), status(304)]);
     let client = builder().max_redirects(0).build().unwrap();

@@ -25,6 +25,7 @@ async fn a_json_body_that_is_cut_is_retried() {
         ok(json).cut_at(4).then(End::Reset),
         ok(json).framing(Framing::Chunked).cut_at(4),
         ok(json).framing(Framing::UntilClose).cut_at(4),
+        ok(json).framing(Framing::UntilClose).cut_at(0),
         ok(gzip(json)).header("content-encoding", "gzip").cut_at(12),
     ];
     for cut in cuts {
