@@ -51,7 +51,10 @@ impl Records {
     pub const LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 
     /// The records in `store`, under the keys `prefix:run:v1:{name}`.
-    pub fn new(store: Store) -> Self {
+    pub fn new(mut store: Store) -> Self {
+        // Telling the server which client this is would cost each call a round trip.
+        let settings = store.server.redis_settings().clone().set_skip_set_lib_name();
+        store.server = store.server.set_redis_settings(settings);
         Self(store)
     }
 

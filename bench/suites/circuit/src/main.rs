@@ -45,7 +45,9 @@ fn main() -> io::Result<()> {
     let url = redis.url();
     let stores = [("no circuit", None), ("file", Some("local")), ("Redis", Some(&*url))];
     for store in ["local", &url] {
-        assert!(bench.undaunted(&["circuit", "open", "held", "--store", store]).status()?.success());
+        assert!(
+            bench.undaunted(&["circuit", "open", "held", "--store", store]).status()?.success()
+        );
     }
 
     println!("| Runs | At once | Store | Median time | Time ÷ no circuit | CPU per run |");
@@ -63,7 +65,9 @@ fn main() -> io::Result<()> {
             let medians = samples.map(|samples| [0, 1].map(|n| median_ms(&samples, n)));
             for ((store, _), [wall, cpu]) in stores.iter().zip(medians) {
                 let (title, ratio) = (job.title, wall / medians[0][0]);
-                println!("| {title} | {at_once} | {store} | {wall:.2} ms | {ratio:.2} | {cpu:.2} ms |");
+                println!(
+                    "| {title} | {at_once} | {store} | {wall:.2} ms | {ratio:.2} | {cpu:.2} ms |"
+                );
             }
         }
         failures += at_once * rounds;
@@ -72,8 +76,8 @@ fn main() -> io::Result<()> {
     // A lost update, or a run that fell back from Redis, would have made a row look better.
     for store in ["local", &url] {
         let mut status = bench.undaunted(&["circuit", "status", "failing", "--store", store]);
-        let said = String::from_utf8_lossy(&status.stdout(Stdio::piped()).output()?.stdout)
-            .into_owned();
+        let said =
+            String::from_utf8_lossy(&status.stdout(Stdio::piped()).output()?.stdout).into_owned();
         assert!(said.contains(&format!(": {failures} failed runs")), "{store}: {said}");
     }
     println!("\nEach store counted all {failures} failed runs. CPU leaves out Redis' own.");

@@ -118,7 +118,7 @@ impl Files {
             Ok(()) => Ok(file),
             Err(TryLockError::Error(error)) => Err(error),
             Err(TryLockError::WouldBlock) => {
-                within(self.lock_timeout, || file.lock().map(|()| file))?.unwrap_or_else(stuck)
+                within(self.lock_timeout, |_| file.lock().map(|()| file))?.unwrap_or_else(stuck)
             }
         });
         locked.context(format_args!("cannot lock {}", path.display()))

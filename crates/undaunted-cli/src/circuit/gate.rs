@@ -27,7 +27,7 @@ pub struct CircuitArgs {
     trip_after: Option<u32>,
 
     /// Keep it open this long, then let one run through as a probe [default: 60s]
-    #[arg(long, value_name = "TIME", value_parser = time_span)]
+    #[arg(long, value_name = "TIME", value_parser = time_span, allow_hyphen_values = true)]
     open_for: Option<Duration>,
 
     #[command(flatten)]

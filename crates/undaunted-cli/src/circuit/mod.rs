@@ -10,7 +10,7 @@ mod view;
 
 use std::sync::mpsc;
 use std::time::Duration;
-use std::{io, thread};
+use std::{io, iter, thread};
 
 pub use gate::{Admission, CircuitArgs};
 pub use operator::{Args, execute};
@@ -29,11 +29,14 @@ fn time_span(text: &str) -> Result<Duration, String> {
 }
 
 /// Bounds a call that has no timeout of its own. After `limit` it is left to end by itself.
+///
+/// `work` is given a function that starts the limit again.
 fn within<T: Send + 'static>(
     limit: Duration,
-    work: impl FnOnce() -> T + Send + 'static,
+    work: impl FnOnce(&dyn Fn()) -> T + Send + 'static,
 ) -> io::Result<Option<T>> {
-    let (sender, result) = mpsc::channel();
-    thread::Builder::new().spawn(move || _ = sender.send(work()))?;
-    Ok(result.recv_timeout(limit).ok())
+    let (sender, news) = mpsc::channel();
+    let renew = sender.clone();
+    thread::Builder::new().spawn(move || _ = sender.send(Some(work(&|| _ = renew.send(None)))))?;
+    Ok(iter::from_fn(|| news.recv_timeout(limit).ok()).flatten().next())
 }

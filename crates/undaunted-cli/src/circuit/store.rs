@@ -11,14 +11,11 @@ use super::name::Name;
 use super::view::View;
 use super::{time_span, within};
 use crate::exit::{Context, Failure};
-use crate::report::Readable;
 
 const VARIABLE: &str = "UNDAUNTED_STORE";
-const REDIS_TIMEOUT: Duration = Duration::from_secs(1);
+const REDIS_TIMEOUT: Duration = Duration::from_secs(2);
 /// Hundreds of writers may be in line for a slow disk.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
-/// A run's whole visit to Redis may take this many timeouts, which bounds a DNS look-up too.
-const TIMEOUTS_PER_VISIT: u32 = 3;
 
 #[derive(clap::Args)]
 pub struct StoreArgs {
@@ -27,14 +24,14 @@ pub struct StoreArgs {
     #[arg(long, value_name = "URL")]
     store: Option<String>,
 
-    /// Wait this long for each answer from Redis [default: 1s], or for the file lock [default: 30s]
-    #[arg(long, value_name = "TIME", value_parser = time_span)]
+    /// Wait this long for each answer from Redis [default: 2s], or for the file lock [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = time_span, allow_hyphen_values = true)]
     store_timeout: Option<Duration>,
 }
 
 pub enum Store {
     Files(Files),
-    Redis { records: Records, address: String, timeout: Duration },
+    Redis { records: Box<Records>, address: String, timeout: Duration },
 }
 
 impl StoreArgs {
@@ -49,7 +46,8 @@ impl StoreArgs {
         }
         let timeout = self.store_timeout.unwrap_or(REDIS_TIMEOUT);
         let server = undaunted_redis::Store::new(&url).context(source)?.timeout(timeout);
-        Ok(Store::Redis { address: server.to_string(), records: Records::new(server), timeout })
+        let (address, records) = (server.to_string(), Box::new(Records::new(server)));
+        Ok(Store::Redis { records, address, timeout })
     }
 }
 
@@ -89,11 +87,15 @@ impl Store {
             Self::Files(files) => files.update(name, change)?,
             Self::Redis { records, address, timeout } => {
                 let (records, key) = (records.clone(), name.clone());
-                let limit = *timeout * TIMEOUTS_PER_VISIT;
-                let visit = within(limit, move || records.update(key.as_str(), change));
-                let late = || format!("Redis at {address} took more than {}", Readable(limit));
-                let visit = visit.context("cannot start a thread")?.ok_or_else(late);
-                visit.map_err(Failure::new)?.map_err(Failure::new)?
+                // Sockets have timeouts, but a DNS look-up has none. A conflict is an answer too.
+                let visit = within(*timeout, move |answered| {
+                    records.update(key.as_str(), |bytes, now| {
+                        answered();
+                        change(bytes, now)
+                    })
+                });
+                let late = || Failure::new(format!("Redis at {address} did not answer in time"));
+                visit.context("cannot start a thread")?.ok_or_else(late)?.map_err(Failure::new)?
             }
         };
         outcome.map_err(|why| self.unreadable(name, &why))

@@ -83,6 +83,7 @@ fn bad_flags_are_refused_by_name() {
         ("--store local", "--circuit"),
         ("--circuit a --trip-after 0", "--trip-after"),
         ("--circuit a --open-for 0", "from 1ms to 30 days"),
+        ("--circuit a --open-for -1s", "--open-for"),
         ("--circuit a --open-for 800h", "from 1ms to 30 days"),
         ("--circuit a --store ''", "--store: bad Redis URL"),
         ("--circuit ' '", "cannot be empty"),

@@ -49,8 +49,9 @@ fn when_it_is_frozen_a_run_waits_only_for_the_timeout() {
     let server = Server::start();
     let host = Host::using(&server.url());
     server.freeze();
-    warns_once(host.sh("undaunted run --circuit api echo ran").is(0, "ran\n"), "Redis at");
-    warns_once(host.sh("once --quiet --store-timeout 50ms false").is(1, ""), "Redis at");
+    let cause = "did not answer in time";
+    warns_once(host.sh("undaunted run --circuit api echo ran").is(0, "ran\n"), cause);
+    warns_once(host.sh("once --quiet --store-timeout 50ms false").is(1, ""), cause);
     server.thaw();
     host.sh("once echo ran").is(0, "ran\n").is_silent();
     let local = host.sh("undaunted circuit status api --store local");
