@@ -43,3 +43,7 @@ pub use report::{Recovery, Report, Second};
 pub use scenario::Scenario;
 pub use service::Failure;
 pub use simulation::Simulation;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/simulator.md")]
+struct Guide;

@@ -125,7 +125,7 @@ impl Default for Scenario {
 impl Scenario {
     /// Reads a scenario file. Keys that it leaves out keep their defaults.
     pub fn from_toml(text: &str) -> Result<Self, Error> {
-        toml::from_str(text).map_err(|error| Error::new(error.to_string().trim_end()))
+        toml::from_str(text).map_err(|error| in_plain_words(&error.to_string()))
     }
 
     /// The scenario as a file that [`from_toml`](Self::from_toml) reads back.
@@ -143,8 +143,9 @@ impl Scenario {
     /// ```
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), Error> {
         let (key, value) = (key.trim().to_lowercase().replace('-', "_"), value.trim());
-        let invalid =
-            |error: toml::de::Error| Error::new(format!("{key} = {value}: {}", error.message()));
+        let invalid = |error: toml::de::Error| {
+            in_plain_words(&format!("{key} = {value}: {}", error.message()))
+        };
         let mut table = toml::Table::try_from(&*self).expect("every field has a TOML form");
         if value.eq_ignore_ascii_case("none") && OPTIONAL_KEYS.contains(&key.as_str()) {
             table.remove(&key);
@@ -214,6 +215,12 @@ impl Scenario {
     pub(crate) fn expected_calls(&self) -> f64 {
         self.calls.map_or(self.rate * self.last_arrival().as_secs_f64(), f64::from)
     }
+}
+
+/// Serde names Rust types, which mean nothing to someone who typed a flag.
+fn in_plain_words(message: &str) -> Error {
+    let message = message.replace("expected f64", "expected a number such as 0.3 or 1000");
+    Error::new(message.replace("expected u32", "expected a whole number such as 1000").trim_end())
 }
 
 /// Durations as people write them: `"1.5s"`, `"250 ms"`.

@@ -31,7 +31,7 @@ impl ScenarioArgs {
         let (name, mut scenario) = match &self.scenario {
             Some(name) => (name.display().to_string(), find(name)?),
             None if changes.is_empty() => ("overload".to_owned(), find(Path::new("overload"))?),
-            None => ("a healthy service".to_owned(), Scenario::default()),
+            None => ("your scenario".to_owned(), Scenario::default()),
         };
         if let Some(fleet) = self.fleet {
             scenario = scenario.with_fleet(fleet);

@@ -116,6 +116,8 @@ fn mistakes_are_refused_by_name_before_anything_runs() {
         ("--scenario bad.toml", "needs a unit"),
         ("--fleet huge", "busy, quiet or sparse"),
         ("--rate fast", "rate = fast"),
+        ("--failure-share 30%", "a number such as 0.3"),
+        ("--clients 1.5", "a whole number"),
         ("--rate -5", "rate must be from"),
         ("--failure-share 30", "from 0 to 1"),
         ("--attempts 0", "--attempts"),
