@@ -41,21 +41,26 @@ impl Observers {
     #[cold]
     fn deliver(&self, event: &Event, told: &[Arc<Self>]) {
         if told.iter().all(|other| other.name != self.name) {
-            logging::log(self.name.as_deref(), event);
+            contain(|| logging::log(self.name.as_deref(), event));
         }
         #[cfg(feature = "metrics")]
         if let Some(meter) = &self.meter {
             let counts = |other: &Arc<Self>| other.meter.is_some() && other.name == self.name;
-            meter.record(event, told.iter().any(counts));
+            contain(|| meter.record(event, told.iter().any(counts)));
         }
         let heard = || told.iter().flat_map(|other| &other.listeners);
         for listener in &self.listeners {
             if !heard().any(|other| Arc::ptr_eq(other, listener)) {
-                // The panic hook has reported it. The call that happens to deliver is not at fault.
-                _ = catch_unwind(AssertUnwindSafe(|| listener(event)));
+                contain(|| listener(event));
             }
         }
     }
+}
+
+/// Stops an observer's panic, which the panic hook has reported. The call that happens to
+/// deliver is not at fault, and later events must still go out.
+fn contain(observer: impl FnOnce()) {
+    _ = catch_unwind(AssertUnwindSafe(observer));
 }
 
 impl fmt::Debug for Observers {

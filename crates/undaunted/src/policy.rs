@@ -85,8 +85,8 @@ impl Settings {
     }
 
     pub(crate) fn is_healthy(&self) -> bool {
-        self.breaker.as_ref().is_none_or(Breaker::is_closed)
-            && self.budget.as_ref().is_none_or(Budget::is_at_rest)
+        self.breaker.as_ref().is_none_or(|breaker| breaker.state() == CircuitState::Closed)
+            && self.budget.as_ref().is_none_or(Budget::is_untroubled)
             && !self.pacer.as_ref().is_some_and(Pacer::is_throttled)
     }
 

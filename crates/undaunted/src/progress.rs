@@ -154,6 +154,7 @@ impl Progress {
     }
 
     pub(crate) fn share_deadline(&mut self, inner: &mut Self, settings: &Settings) {
+        inner.queued = self.queued;
         if !inner.begun && settings.deadline != NEVER {
             let time_left = inner.begin(settings);
             // The outer call has no test clock, whatever the inner one runs on.

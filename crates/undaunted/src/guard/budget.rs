@@ -106,6 +106,11 @@ impl Budget {
         self.0.update(|tokens, _, _| (tokens.capacity - tokens.left()).div_ceil(TOKEN))
     }
 
+    /// Whether it is at rest, or only lacks a call to notice that it is.
+    pub(crate) fn is_untroubled(&self) -> bool {
+        self.is_at_rest() || self.0.update(|tokens, _, at| tokens.is_untroubled(at.now()))
+    }
+
     /// An attempt that needs no token is about to be sent.
     pub(crate) fn arrive(&self) {
         if !self.is_at_rest() {

@@ -45,6 +45,10 @@ impl Tokens {
         if self.is_stale(now) { self.capacity } else { self.left() }
     }
 
+    pub(crate) fn is_untroubled(&self, now: Nanos) -> bool {
+        self.left_at(now) == self.capacity && self.tally_until.is_none_or(|until| now > until)
+    }
+
     fn is_stale(&self, now: Nanos) -> bool {
         now.saturating_sub(self.last_seen) >= EVIDENCE_LIFE
     }

@@ -198,6 +198,21 @@ async fn a_waiter_keeps_to_its_own_deadline_wherever_it_stands() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_that_spent_its_deadline_in_line_is_no_sign_of_overload() {
+    for around in [false, true] {
+        let (breaker, policy) = opened(Breaker::new()).await;
+        let hang = pending::<Result<(), ()>>;
+        let probe = match around {
+            true => breaker.call(once().deadline(secs(2)).retry(hang)).await,
+            false => policy.clone().deadline(secs(2)).retry(hang).await,
+        };
+        assert_eq!(probe.unwrap_err().attempts(), 1);
+        let _calls = start(&policy, 3, ms(1), Ok(())).await;
+        assert!(breaker.waiting() >= 2, "around: {around}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn nobody_waits_for_a_service_that_times_out() {
     let (breaker, policy) = opened(Breaker::new()).await;
     sleep(ms(1500)).await;

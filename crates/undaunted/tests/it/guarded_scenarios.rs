@@ -253,3 +253,23 @@ fn a_call_waits_for_the_pacer_for_half_its_deadline_or_a_minute() {
         }
     });
 }
+
+#[test]
+fn a_guard_that_has_seen_nothing_for_a_while_is_healthy_again() {
+    Rig::each(EVERY_FORM, async |rig| {
+        let slow_failure = FailAfter(ms(30), Verdict::transient());
+        for (policy, answer) in [
+            (budgeted(Budget::new()), DOWN),
+            (Policy::new().max_attempts(10).breaker(Breaker::new()), slow_failure),
+            (Policy::new().pacer(Pacer::new()), BUSY),
+        ] {
+            let policy = rig.timed(policy.backoff(Backoff::constant(ms(10))));
+            let untroubled = policy.snapshot();
+            rig.call(&policy, Judge::Classify, &[answer]).await;
+            assert!(!policy.is_healthy());
+            rig.idle(secs(60)).await;
+            assert!(policy.is_healthy());
+            assert_eq!(policy.snapshot(), untroubled);
+        }
+    });
+}
