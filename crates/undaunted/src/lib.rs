@@ -71,6 +71,17 @@ pub use value::event::{CircuitState, Event, FailureKind};
 pub use value::setting::BadSetting;
 pub use value::verdict::{Verdict, classify_io};
 
+/// The parts from which a store for fleet circuits is built. To use one, see `undaunted-redis`.
+///
+/// A store keeps a [`Log`](fleet::Log) and passes messages on; it decides nothing. For each
+/// breaker, a background task hands a [`Member`](fleet::Member)'s reports to the store, reviews
+/// the log that comes back, and brings the member each ruling that the store publishes.
+pub mod fleet {
+    pub use crate::guard::Member;
+    pub use crate::machine::circuit::fleet::log::{Checkpoint, Log};
+    pub use crate::machine::circuit::fleet::wire::FORMAT;
+}
+
 /// A circuit to keep outside the process, so that short-lived programs can share it.
 pub mod stored {
     pub use crate::machine::circuit::stored::{Pause, Phase, Settings, StoredCircuit};

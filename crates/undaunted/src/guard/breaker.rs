@@ -1,9 +1,12 @@
 //! The circuit breaker.
 
+mod member;
+
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
+pub use self::member::Member;
 use super::line::{Entry, Place};
 use super::shared::Shared;
 use crate::env::{Env, TestClock};
@@ -148,6 +151,11 @@ impl Breaker {
     /// How many calls are waiting.
     pub fn waiting(&self) -> usize {
         self.0.update(|_, line, _| line.backlog().len)
+    }
+
+    /// Whether it shares its circuit with a [fleet](crate::fleet). A fork of it does not.
+    pub fn is_in_fleet(&self) -> bool {
+        self.0.update(|circuit, _, _| circuit.is_in_fleet())
     }
 
     /// Refuses every call, with no probes, until [`close`](Self::close) or [`reset`](Self::reset).
@@ -315,11 +323,13 @@ impl Breaker {
     }
 
     fn record_locked(&self, pass: Pass, sent_at: Nanos, evidence: Evidence) {
-        self.0.steer(|circuit, at| {
+        let reporter = self.0.steer(|circuit, at| {
             let slow = || sent_at != NEVER && at.now().saturating_sub(sent_at) > circuit.slow;
             let too_slow = evidence == Evidence::Healthy && slow();
             circuit.record(at, pass, if too_slow { Evidence::Failure } else { evidence });
+            circuit.take_reporter()
         });
+        reporter.into_iter().for_each(Waker::wake);
     }
 }
 

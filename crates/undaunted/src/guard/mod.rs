@@ -7,7 +7,7 @@ mod line;
 mod pacer;
 mod shared;
 
-pub use breaker::{Breaker, Permit};
+pub use breaker::{Breaker, Member, Permit};
 pub use budget::Budget;
 pub use hedge::{Hedge, Hedging};
 pub(crate) use line::Entry;

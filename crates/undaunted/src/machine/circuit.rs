@@ -1,9 +1,11 @@
 //! The breaker's states and transitions.
 
+pub(crate) mod fleet;
 pub(crate) mod stored;
 
 use std::collections::VecDeque;
 
+use self::fleet::membership::Membership;
 use super::backoff::between;
 use super::recovery::{PROBE_INTERVAL, Recovery};
 use super::trip::Trip;
@@ -35,6 +37,8 @@ enum Stage {
         probe_at: Nanos,
         arrivals: u32,
         overloaded: bool,
+        /// It was opened by the fleet, not by its own failures.
+        imposed: bool,
     },
     /// Half-open, under patient recovery.
     Ramping {
@@ -53,6 +57,18 @@ enum Stage {
     },
 }
 
+impl Stage {
+    fn probing(at: &impl Moment, overloaded: bool, imposed: bool) -> Self {
+        Self::Probing {
+            since: at.now(),
+            probe_at: probe_time(at),
+            arrivals: 0,
+            overloaded,
+            imposed,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Circuit {
     trip: Trip,
@@ -69,6 +85,7 @@ pub(crate) struct Circuit {
     relapses: u32,
     last_seen: Nanos,
     events: VecDeque<Event>,
+    fleet: Option<Box<Membership>>,
 }
 
 impl Circuit {
@@ -84,6 +101,7 @@ impl Circuit {
             relapses: 0,
             last_seen: 0,
             events: VecDeque::new(),
+            fleet: None,
         }
     }
 
@@ -103,7 +121,13 @@ impl Circuit {
     pub(crate) fn next_probe(&self, at: &impl Moment) -> Nanos {
         let time = match &self.stage {
             Stage::Closed | Stage::Held | Stage::Ramping { .. } => return NEVER,
-            Stage::Probing { probe_at: time, .. } | Stage::Resting { until: time } => *time,
+            Stage::Probing { probe_at, .. } => match self.open_ruling() {
+                Some((_, true)) => 0,
+                // Another client probes. This one's turn may come with the next round.
+                Some((_, false)) => return fleet::ROUND,
+                None => *probe_at,
+            },
+            Stage::Resting { until } => *until,
             Stage::Testing { probes, .. } if self.has_free_slot() || probes.is_empty() => 0,
             Stage::Testing { probes, .. } => probes[0].1,
         };
@@ -120,11 +144,17 @@ impl Circuit {
 
     /// Whether nothing has happened for so long that the state no longer says much.
     pub(crate) fn is_stale(&self, at: &impl Moment) -> bool {
-        self.shut_for(at) == 0 && at.now().saturating_sub(self.last_seen) >= EVIDENCE_LIFE
+        self.shut_for(at) == 0
+            && self.open_ruling().is_none_or(|(until, _)| at.now() >= until)
+            && at.now().saturating_sub(self.last_seen) >= EVIDENCE_LIFE
     }
 
     /// Makes the transitions that only need time to pass.
     pub(crate) fn catch_up(&mut self, at: &impl Moment, backlog: Backlog) {
+        self.expire_ruling(at);
+        if backlog.len == 0 {
+            self.drained(at);
+        }
         match &mut self.stage {
             Stage::Resting { until } if at.now() >= *until => {
                 self.enter(Stage::Testing { probes: Vec::new(), successes: 0 });
@@ -162,6 +192,10 @@ impl Circuit {
         if self.is_patient() {
             self.last_seen = at.now();
         }
+        self.expire_ruling(at);
+        if let Some(fleet) = &mut self.fleet {
+            fleet.note(at, evidence, matches!(self.stage, Stage::Probing { .. }));
+        }
         let timed_out = evidence == Evidence::Timeout;
         let failed = timed_out || evidence == Evidence::Failure;
         match &mut self.stage {
@@ -176,9 +210,7 @@ impl Circuit {
                 }
             }
             Stage::Probing { overloaded, .. } if failed => *overloaded = timed_out,
-            Stage::Probing { .. } => {
-                self.enter(Stage::Ramping { room: 2, in_flight: 0, widen_at: probe_time(at) });
-            }
+            Stage::Probing { .. } => self.let_back_in(at),
             Stage::Testing { .. } if failed => {
                 self.relapses = self.relapses.saturating_add(1);
                 self.open(at, timed_out);
@@ -208,17 +240,24 @@ impl Circuit {
 
     fn open(&mut self, at: &impl Moment, overloaded: bool) {
         self.restart(match self.recovery {
-            Recovery::Patient { .. } => Stage::Probing {
-                since: at.now(),
-                probe_at: probe_time(at),
-                arrivals: 0,
-                overloaded,
-            },
+            Recovery::Patient { .. } => Stage::probing(at, overloaded, false),
             Recovery::Timed { open_for, max_open_for, .. } => {
                 let grown = open_for.saturating_mul(2u64.saturating_pow(self.relapses));
                 Stage::Resting { until: at.now().saturating_add(grown.min(max_open_for)) }
             }
         });
+    }
+
+    /// Makes a circuit that is open under patient recovery half-open.
+    fn let_back_in(&mut self, at: &impl Moment) {
+        if matches!(self.stage, Stage::Probing { .. }) {
+            self.enter(Stage::Ramping { room: 2, in_flight: 0, widen_at: probe_time(at) });
+        }
+    }
+
+    /// While a fleet holds the circuit open: until when, and whether this client may probe.
+    fn open_ruling(&self) -> Option<(Nanos, bool)> {
+        self.fleet.as_ref()?.open_ruling()
     }
 
     /// Enters `stage`, and forgets every attempt that was sent before.
@@ -266,7 +305,8 @@ impl Machine for Circuit {
             Stage::Closed => CLOSED | FREE_ENTRY,
             _ => 0,
         };
-        self.stage_from << FLAGS | flags
+        let awaited = self.fleet.as_ref().is_some_and(|fleet| fleet.awaits_success());
+        self.stage_from << FLAGS | if awaited { flags & !CLEAN } else { flags }
     }
 
     fn fresh(&self) -> Self {
@@ -291,21 +331,27 @@ impl Admitter for Circuit {
     }
 
     fn admit(&mut self, at: &impl Moment, _first: Applicant) -> Answer {
+        self.expire_ruling(at);
+        let ruling = self.open_ruling();
         let pass = self.latest_pass + 1;
         let has_free_slot = self.has_free_slot();
         match &mut self.stage {
             Stage::Closed => return Answer::Go(self.stage_from),
             Stage::Probing { probe_at, arrivals, .. }
-                if at.now() >= *probe_at || *arrivals >= ARRIVALS_PER_PROBE =>
+                if match ruling {
+                    Some((_, has_lease)) => has_lease,
+                    None => at.now() >= *probe_at || *arrivals >= ARRIVALS_PER_PROBE,
+                } =>
             {
                 (*probe_at, *arrivals) = (probe_time(at), 0);
+                self.fleet.iter_mut().for_each(|fleet| fleet.use_lease());
             }
             // A backlog would keep an overloaded service overloaded, so nobody waits for one.
             Stage::Probing { since, probe_at, overloaded: false, .. } => {
                 let last_call = since.saturating_add(self.recovery.max_wait());
                 let in_time = at.now() < last_call;
                 return if in_time {
-                    Answer::WaitUntil(last_call.min(*probe_at))
+                    Answer::WaitUntil(last_call.min(ruling.map_or(*probe_at, |(until, _)| until)))
                 } else {
                     Answer::Refuse
                 };

@@ -11,6 +11,7 @@ mod default_breaker;
 mod drivers;
 mod errors;
 mod events;
+mod fleet;
 mod guarded_scenarios;
 mod hedging;
 mod metrics;
