@@ -10,12 +10,14 @@ use std::time::Duration;
 
 use clap::ValueHint;
 use undaunted::{Hedge, Policy};
-use undaunted_sim::{Comparison, Scenario, Simulation};
+use undaunted_sim::{Comparison, Scenario, SharedStore, Simulation};
 
 use self::progress::Progress;
 use self::scenario_args::ScenarioArgs;
 use crate::exit::{Context, Exit, Failure};
 use crate::policy_args::{Base, PolicyArgs, duration};
+
+const SHARED: &str = "shared circuit";
 
 const EXAMPLES: &str = "\
 Any policy flag adds a row for your own policy.
@@ -31,6 +33,10 @@ pub struct Args {
     /// List the built-in scenarios
     #[arg(long, exclusive = true)]
     list: bool,
+
+    /// Add a row for guarded clients that share a circuit through a store 100 to 250 ms away
+    #[arg(long)]
+    shared: bool,
 
     /// Print JSON, with each second of the run, in place of the table
     #[arg(long)]
@@ -93,6 +99,9 @@ fn compare(args: &Args) -> Result<Comparison, Failure> {
         ("plain backoff", Policy::new(), None),
         ("guarded", Policy::guarded(), None),
     ];
+    if args.shared {
+        policies.push((SHARED, Policy::guarded(), None));
+    }
     if args.guarded || args.hedge.is_some() || args.policy.has_more_than_a_seed() {
         let policy = args.policy.policy(if args.guarded { Base::Guarded } else { Base::Plain })?;
         policies.push(("yours", policy, args.hedge.map(Hedge::after)));
@@ -105,6 +114,7 @@ fn compare(args: &Args) -> Result<Comparison, Failure> {
         let simulation = simulation()?.on_progress(&show);
         let report = match hedge {
             Some(hedge) => simulation.run_hedged(policy, hedge),
+            None if *name == SHARED => simulation.run_shared(policy, SharedStore::new()),
             None => simulation.run(policy),
         };
         comparison.add(*name, report.context(name)?);

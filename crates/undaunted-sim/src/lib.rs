@@ -31,6 +31,7 @@ mod page;
 mod report;
 mod scenario;
 mod service;
+mod shared;
 mod simulation;
 mod tally;
 pub mod targets;
@@ -42,6 +43,7 @@ pub use error::Error;
 pub use report::{Recovery, Report, Second};
 pub use scenario::Scenario;
 pub use service::Failure;
+pub use shared::SharedStore;
 pub use simulation::Simulation;
 
 #[cfg(doctest)]

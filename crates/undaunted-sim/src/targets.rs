@@ -15,7 +15,7 @@ use std::time::Duration;
 use undaunted::{Hedge, Policy};
 
 use crate::Fleet::{self, Busy, Quiet, Sparse};
-use crate::{Error, Report, Scenario, Simulation};
+use crate::{Error, Report, Scenario, SharedStore, Simulation};
 use Target::{Finish, Load, P99, Recovery, Success};
 
 /// About the 98th percentile of the usual latency.
@@ -70,6 +70,8 @@ pub struct Case {
     pub fleet: Option<Fleet>,
     /// Whether calls are hedged after 50 ms.
     pub hedged: bool,
+    /// Whether the clients share a circuit, through a [`SharedStore`].
+    pub shared: bool,
     /// Empty for a case that is measured and has no bound.
     pub targets: &'static [Target],
 }
@@ -79,6 +81,7 @@ impl Case {
     pub fn name(&self) -> String {
         match self.fleet {
             Some(fleet) if self.hedged => format!("{}/{fleet}/hedged", self.built_in),
+            Some(fleet) if self.shared => format!("{}/{fleet}/shared", self.built_in),
             Some(fleet) => format!("{}/{fleet}", self.built_in),
             None => self.built_in.to_owned(),
         }
@@ -94,6 +97,8 @@ impl Case {
     pub fn run(&self, simulation: &Simulation<'_>) -> Result<Report, Error> {
         if self.hedged {
             simulation.run_hedged(&Policy::guarded(), &Hedge::after(HEDGE_AFTER))
+        } else if self.shared {
+            simulation.run_shared(&Policy::guarded(), SharedStore::new())
         } else {
             simulation.run(&Policy::guarded())
         }
@@ -101,15 +106,19 @@ impl Case {
 }
 
 const fn case(built_in: &'static str, fleet: Fleet, targets: &'static [Target]) -> Case {
-    Case { built_in, fleet: Some(fleet), hedged: false, targets }
+    Case { built_in, fleet: Some(fleet), hedged: false, shared: false, targets }
 }
 
 const fn hedged(built_in: &'static str, fleet: Fleet, targets: &'static [Target]) -> Case {
     Case { hedged: true, ..case(built_in, fleet, targets) }
 }
 
+const fn shared(built_in: &'static str, fleet: Fleet, targets: &'static [Target]) -> Case {
+    Case { shared: true, ..case(built_in, fleet, targets) }
+}
+
 const fn job(built_in: &'static str, targets: &'static [Target]) -> Case {
-    Case { built_in, fleet: None, hedged: false, targets }
+    Case { built_in, fleet: None, hedged: false, shared: false, targets }
 }
 
 /// Every case.
@@ -138,6 +147,9 @@ pub const CASES: &[Case] = &[
     hedged("slow-tail", Quiet, &[P99(100), Load(1.1)]),
     hedged("overload", Busy, &[Success(91.0), Recovery(2)]),
     hedged("overload", Quiet, &[Success(81.0), Recovery(15)]),
+    shared("outage", Sparse, &[Load(0.1), Recovery(2)]),
+    shared("overload", Sparse, &[Success(90.0), Recovery(3)]),
+    shared("overload", Quiet, &[Success(91.0), Recovery(3)]),
     job("batch", &[Success(99.0), Finish(60), Load(2.7)]),
     job("strict-limit", &[Success(95.0)]),
     job("fast-batch", &[Success(99.0)]),

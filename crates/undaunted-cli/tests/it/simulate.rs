@@ -81,6 +81,14 @@ fn hedging_rescues_a_hung_attempt() {
 }
 
 #[test]
+fn a_shared_circuit_spares_a_service_that_seldom_callers_cannot() {
+    let result = simulate("--scenario outage --clients 200 --rate 10 --shared");
+    let load = |row: usize| result["policies"][row]["load"].as_f64().unwrap();
+    assert_eq!(result["policies"][3]["name"], "shared circuit");
+    assert!(load(2) > 3.0 && load(3) < 1.0, "{} and {}", load(2), load(3));
+}
+
+#[test]
 fn the_page_holds_the_image_and_a_scenario_that_repeats_the_run() {
     let sandbox = Sandbox::new();
     let first = parsed(&sandbox.sh(&format!("{LONE} --json --html page.html --svg chart.svg")));

@@ -4,6 +4,7 @@
 mod charts;
 mod measures;
 mod settings;
+mod shared;
 mod targets;
 
 use undaunted::Policy;
