@@ -119,7 +119,8 @@ impl<C> ClientBuilder<C> {
     }
 
     /// The policy of which each origin gets a fork: the same settings, and a guard of its own.
-    /// The default is [`Policy::guarded`].
+    /// The default is [`Policy::guarded`]. One that has joined a fleet is
+    /// [shared](Self::shared_policy) instead.
     pub fn policy(mut self, policy: Policy) -> Self {
         self.policies = Some(Policies::forks_of(policy));
         self

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use undaunted::{Policy, PolicyMap};
+use undaunted::{Breaker, Policy, PolicyMap};
 
 pub(crate) struct Policies {
     /// For the origin that a request names, if the user gave one policy for them all.
@@ -15,11 +15,15 @@ pub(crate) struct Policies {
 
 impl Policies {
     pub(crate) fn forks_of(template: Policy) -> Self {
+        // Forks would leave the fleet, and nothing would show it until an outage.
+        if template.circuit().is_some_and(Breaker::is_in_fleet) {
+            return Self::shared(template);
+        }
         Self::made_by(move |_| template.fork())
     }
 
     pub(crate) fn shared(policy: Policy) -> Self {
-        Self { shared: Some(policy.clone()), ..Self::forks_of(policy) }
+        Self { shared: Some(policy.clone()), ..Self::made_by(move |_| policy.fork()) }
     }
 
     pub(crate) fn made_by(make: impl Fn(&str) -> Policy + Send + Sync + 'static) -> Self {
