@@ -21,6 +21,9 @@ pub struct Store {
     pub(crate) server: ConnectionInfo,
     prefix: String,
     pub(crate) timeout: Duration,
+    pub(crate) fleet: crate::fleet::Settings,
+    #[cfg(feature = "rustls")]
+    pub(crate) certificates: redis::TlsCertificates,
 }
 
 impl Store {
@@ -42,7 +45,14 @@ impl Store {
             return Err(bad(&ESCAPE_HINT));
         }
         let server: ConnectionInfo = url.parse().map_err(|cause| bad(&cause))?;
-        Ok(Self { server, prefix: "undaunted".into(), timeout: Duration::from_secs(2) })
+        Ok(Self {
+            server,
+            prefix: "undaunted".into(),
+            timeout: Duration::from_secs(2),
+            fleet: crate::fleet::Settings::default(),
+            #[cfg(feature = "rustls")]
+            certificates: redis::TlsCertificates { client_tls: None, root_cert: None },
+        })
     }
 
     /// Starts every key and channel with `prefix:`. The default is `undaunted`.
@@ -64,10 +74,9 @@ impl Store {
     }
 
     pub(crate) fn client(&self) -> Result<Client, Error> {
-        // Left to choose, rustls panics in a program that is built with two providers.
         #[cfg(feature = "rustls")]
-        if matches!(self.server.addr(), ConnectionAddr::TcpTls { .. }) {
-            let _already_chosen = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        if self.uses_tls() {
+            return self.tls_client().map_err(|cause| Error::handshake(self, &cause));
         }
         Client::open(self.server.clone()).map_err(|cause| Error::handshake(self, &cause))
     }

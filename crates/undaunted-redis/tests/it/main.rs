@@ -1,6 +1,9 @@
 //! The tests that are ignored by default start their own `redis-server` on loopback.
 
+mod connections;
+mod fleet;
+mod processes;
 mod records;
-#[allow(dead_code)]
+mod scripts;
 mod server;
 mod urls;
