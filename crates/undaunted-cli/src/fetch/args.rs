@@ -9,7 +9,7 @@ use std::time::Duration;
 use clap::ValueHint;
 use undaunted::Policy;
 use undaunted_http::http::Method;
-use undaunted_http::{Body, Client, RequestBuilder};
+use undaunted_http::{Body, Client, ClientBuilder, RequestBuilder};
 
 use crate::circuit::CircuitArgs;
 use crate::exit::{Context, Failure};
@@ -114,18 +114,18 @@ impl Args {
 
     pub fn request(&self) -> Result<RequestBuilder, Failure> {
         let (policy, headers, body) = (self.policy()?, self.headers()?, self.body()?);
-        let mut client = Client::builder().policy(policy);
-        client = client.connect_timeout(self.connect_timeout).idle_timeout(self.idle_timeout);
-        // As the client's headers, these give way to any that -H names.
-        if self.json.is_some() {
-            client = client
-                .header("content-type", "application/json")
-                .header("accept", "application/json");
-        } else if body.is_some() {
-            client = client.header("content-type", "application/x-www-form-urlencoded");
-        }
+        let client = || self.client(policy.clone(), body.is_some());
+        let built = client().build();
+        // A slim container has no root certificates, and needs none to reach a plain HTTP service.
+        #[cfg(feature = "rustls")]
+        let built = match built {
+            Err(_) if self.url.to_ascii_lowercase().starts_with("http://") => {
+                client().reqwest(|builder| builder.tls_certs_only([])).build()
+            }
+            built => built,
+        };
         let implied = if body.is_some() { Method::POST } else { Method::GET };
-        let client = client.build().map_err(super::own_failure)?;
+        let client = built.map_err(super::own_failure)?;
         let mut request = client.request(self.request.clone().unwrap_or(implied), &self.url);
         for (name, value) in headers {
             request = request.header(name, value);
@@ -135,6 +135,19 @@ impl Args {
         }
         let request = request.body(body.unwrap_or_default());
         Ok(if self.idempotent { request.idempotent() } else { request })
+    }
+
+    /// As the client's headers, the ones that a body implies give way to any that -H names.
+    fn client(&self, policy: Policy, has_body: bool) -> ClientBuilder {
+        let client = Client::builder().policy(policy).no_decompression();
+        let client = client.connect_timeout(self.connect_timeout).idle_timeout(self.idle_timeout);
+        if self.json.is_some() {
+            client.header("content-type", "application/json").header("accept", "application/json")
+        } else if has_body {
+            client.header("content-type", "application/x-www-form-urlencoded")
+        } else {
+            client
+        }
     }
 
     /// The HTTP client's schedule without its guard, which judges a service by many calls. Given

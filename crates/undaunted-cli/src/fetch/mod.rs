@@ -111,8 +111,9 @@ fn ending(error: Error) -> Result<Exit, Failure> {
     // The error's own line quotes only the start of a long explanation.
     let message = error.to_string().replace("`max_hint`", "--max-hint");
     let explanation = error.last().map_or("", undaunted_http::Failure::explanation);
+    let one_line = explanation.split_whitespace().collect::<Vec<_>>().join(" ");
     let whole =
-        if message.contains(explanation) { message } else { format!("{message}\n{explanation}") };
+        if message.contains(&one_line) { message } else { format!("{message}\n{explanation}") };
     Err(Failure { code, message: whole })
 }
 

@@ -74,6 +74,22 @@ fn a_final_error_gives_the_whole_explanation_and_no_secret() {
 }
 
 #[test]
+fn a_short_explanation_is_printed_once() {
+    let ran = run(&Server::script([status(404).body("no such\n  thing\n")]), "fetch URL");
+    assert_eq!(ran.is(1, "").says("no such thing").stderr.lines().count(), 1);
+}
+
+#[cfg(all(target_os = "linux", feature = "rustls"))]
+#[test]
+fn plain_http_needs_no_root_certificates() {
+    let (server, no_roots) =
+        (Server::script([ok("up")]), "export SSL_CERT_FILE=none SSL_CERT_DIR=none");
+    run(&server, &format!("{no_roots}; fetch URL")).is(0, "up");
+    let secure = server.url("/").replace("http", "https");
+    run(&server, &format!("{no_roots}; fetch {secure}")).is(125, "").says("No CA certificates");
+}
+
+#[test]
 fn curls_spellings_build_the_request() {
     let server = Server::script([ok("")]);
     let line = r"printf 'a\r\nb\n' > body; printf '\357\273\277X-A: 1\r\n\r\nX-B: 2\r\n' > headers

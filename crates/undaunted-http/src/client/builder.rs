@@ -25,6 +25,7 @@ pub struct ClientBuilder<C = Client> {
     hooks: Hooks,
     hedge: Option<Hedge>,
     configure: Configure,
+    decompress: bool,
     mistake: Option<String>,
     builds: PhantomData<fn() -> C>,
 }
@@ -46,6 +47,7 @@ impl<C> ClientBuilder<C> {
             hooks: Hooks::default(),
             hedge: None,
             configure: Box::new(|builder| builder),
+            decompress: true,
             mistake: None,
             builds: PhantomData,
         }
@@ -70,7 +72,7 @@ impl<C> ClientBuilder<C> {
             headers.entry(AUTHORIZATION).or_insert(headers::basic(&userinfo));
         }
         let (policies, transport) =
-            (policies.unwrap_or_default(), Transport::new(configure, blocking)?);
+            (policies.unwrap_or_default(), Transport::new(configure, self.decompress, blocking)?);
         Ok(Client(Arc::new(Shared {
             resolver,
             headers,
@@ -202,11 +204,19 @@ impl<C> ClientBuilder<C> {
         self
     }
 
+    /// Leaves every body as it was sent, as downloads do. They can then share one reqwest client,
+    /// with its connections and cookies, with the other requests.
+    pub fn no_decompression(mut self) -> Self {
+        self.decompress = false;
+        self
+    }
+
     /// Adjusts the reqwest client underneath: proxies, root certificates, HTTP/2 and so on.
     ///
     /// reqwest's own redirects and retries stay off. Headers set here go to every host, so give
     /// credentials to [`header`](Self::header). `configure` runs a second time, for the client that
-    /// downloads use; to share cookies with that one, set a `cookie_provider`.
+    /// downloads use; to share cookies with that one, set a `cookie_provider` or
+    /// [`no_decompression`](Self::no_decompression).
     pub fn reqwest(
         mut self,
         configure: impl Fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder + Send + Sync + 'static,

@@ -53,7 +53,7 @@ impl RequestBuilder {
         draft.message.accept = accept;
         let own_hedge = draft.hedge.take();
         let hedge = own_hedge.as_ref().unwrap_or(&shared.hedge).as_ref();
-        run(shared, &shared.transport.decoding, &mut draft, &mut InMemory { read, hedge }).await
+        run(shared, &shared.transport.usual, &mut draft, &mut InMemory { read, hedge }).await
     }
 }
 

@@ -17,14 +17,17 @@ pub(crate) type Configure =
 /// request.
 pub(crate) struct Transport {
     configure: Configure,
-    pub(crate) decoding: Wire,
+    pub(crate) usual: Wire,
     raw: OnceLock<Wire>,
 }
 
 impl Transport {
-    pub(crate) fn new(configure: Configure, spawns: bool) -> Result<Self, Error> {
-        let decoding = Wire { http: build(configure(defaults()))?, spawns };
-        Ok(Self { decoding, configure, raw: OnceLock::new() })
+    pub(crate) fn new(configure: Configure, decompress: bool, spawns: bool) -> Result<Self, Error> {
+        let builder = configure(defaults());
+        let builder = if decompress { builder } else { builder.no_decompression() };
+        let usual = Wire { http: build(builder)?, spawns };
+        let raw = if decompress { OnceLock::new() } else { usual.clone().into() };
+        Ok(Self { usual, configure, raw })
     }
 
     pub(crate) fn raw(&self) -> Result<&Wire, Error> {
@@ -32,10 +35,11 @@ impl Transport {
             return Ok(raw);
         }
         let http = build((self.configure)(defaults()).no_decompression())?;
-        Ok(self.raw.get_or_init(|| Wire { http, spawns: self.decoding.spawns }))
+        Ok(self.raw.get_or_init(|| Wire { http, spawns: self.usual.spawns }))
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Wire {
     http: reqwest::Client,
     /// Whether a request runs as a task beside its connection's. For a blocking call that saves
@@ -80,5 +84,5 @@ fn build(builder: reqwest::ClientBuilder) -> Result<reqwest::Client, Error> {
         builder.redirect(reqwest::redirect::Policy::none()).retry(reqwest::retry::never());
     builder
         .build()
-        .map_err(|e| Error::invalid("reqwest refused its settings").because(e.without_url()))
+        .map_err(|e| Error::invalid("the HTTP client cannot be set up").because(e.without_url()))
 }

@@ -117,6 +117,21 @@ async fn the_size_limit_counts_decompressed_bytes() {
 }
 
 #[tokio::test]
+async fn without_decompression_one_reqwest_client_serves_every_request() {
+    let (server, builds) =
+        (Server::script([ok(gzip(b"a")).header("content-encoding", "gzip")]), Log::new());
+    let log = builds.writer();
+    let client = builder().no_decompression().reqwest(move |builder| {
+        log(());
+        builder
+    });
+    let client = client.build().unwrap();
+    assert_eq!(client.get(server.url("/")).send_bytes().await.unwrap(), gzip(b"a"));
+    client.get(server.url("/")).download_into(Vec::new()).await.unwrap();
+    assert_eq!(builds.items().len(), 1);
+}
+
+#[tokio::test]
 async fn send_streams_and_reports_a_cut_without_retrying() {
     let file = noise(1, 300_000);
     let server = Server::script([ok(&file), ok(&file).cut_at(10)]);
