@@ -5,7 +5,7 @@ mod display;
 
 use std::error::Error as StdError;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::{future, io, iter};
+use std::{io, iter};
 
 pub use args::Args;
 use display::Display;
@@ -33,7 +33,8 @@ pub fn execute(args: Args) -> Result<Exit, Failure> {
     let ended = runtime.block_on(async {
         tokio::select! {
             biased;
-            signal = stop_signal() => Err(signal),
+            // Catching the signal lets the download be dropped, which removes its temporary file.
+            signal = crate::sys::stop_signal() => Err(signal),
             result = download(request, &args) => Ok(result),
         }
     });
@@ -58,33 +59,6 @@ async fn download(request: RequestBuilder, args: &Args) -> Result<u64, Error> {
     match args.output() {
         Some(path) => request.download_to(path).await,
         None => request.download_into(tokio::io::stdout()).await,
-    }
-}
-
-/// Catching the signal lets the download be dropped, which removes its temporary file.
-#[cfg(unix)]
-async fn stop_signal() -> i32 {
-    use std::task::Poll;
-
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let listen = |number| Some((number, signal(SignalKind::from_raw(number)).ok()?));
-    let mut listeners: Vec<_> = crate::sys::stopping_signals().filter_map(listen).collect();
-    future::poll_fn(|cx| {
-        let mut listeners = listeners.iter_mut();
-        let caught = listeners
-            .find_map(|(number, listener)| listener.poll_recv(cx).is_ready().then_some(*number));
-        caught.map_or(Poll::Pending, Poll::Ready)
-    })
-    .await
-}
-
-#[cfg(not(unix))]
-async fn stop_signal() -> i32 {
-    const SIGINT: i32 = 2;
-    match tokio::signal::ctrl_c().await {
-        Ok(()) => SIGINT,
-        Err(_) => future::pending().await,
     }
 }
 

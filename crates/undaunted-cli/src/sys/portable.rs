@@ -229,3 +229,12 @@ pub fn private_directory(path: &Path) -> io::Result<()> {
 pub fn private_file(path: &Path) -> io::Result<File> {
     File::create(path)
 }
+
+/// Waits, under tokio, for a signal that asks us to stop.
+pub async fn stop_signal() -> i32 {
+    const SIGINT: i32 = 2;
+    match tokio::signal::ctrl_c().await {
+        Ok(()) => SIGINT,
+        Err(_) => std::future::pending().await,
+    }
+}

@@ -16,7 +16,7 @@ use std::path::Path;
 use std::process::Command;
 
 pub use feed::Recording;
-pub use signals::{die_by, stopping_signals};
+pub use signals::{die_by, stop_signal};
 pub use streams::{
     Patient, duplicate, position, reader_is_gone, relay_after_exit, send_file, splice_in,
     stdout_is_discarded, stdout_is_stderr,

@@ -80,7 +80,7 @@ impl Signals {
 }
 
 /// The signals that ask this process to end.
-pub fn stopping_signals() -> impl Iterator<Item = i32> {
+fn stopping_signals() -> impl Iterator<Item = i32> {
     STOPPING.into_iter().filter(not_ignored())
 }
 
@@ -105,4 +105,21 @@ pub fn die_by(signal: i32) -> ! {
         _ = signal_hook::low_level::emulate_default_handler(signal);
     }
     std::process::exit(crate::exit::Exit::Signal(signal).code())
+}
+
+/// Waits, under tokio, for a signal that asks us to stop.
+pub async fn stop_signal() -> i32 {
+    use std::task::Poll;
+
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let listen = |number| Some((number, signal(SignalKind::from_raw(number)).ok()?));
+    let mut listeners: Vec<_> = stopping_signals().filter_map(listen).collect();
+    std::future::poll_fn(|cx| {
+        let mut listeners = listeners.iter_mut();
+        let caught = listeners
+            .find_map(|(number, listener)| listener.poll_recv(cx).is_ready().then_some(*number));
+        caught.map_or(Poll::Pending, Poll::Ready)
+    })
+    .await
 }
