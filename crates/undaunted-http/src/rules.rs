@@ -22,22 +22,23 @@
 
 mod delivery;
 mod fault;
-mod range;
 mod status;
 mod wait;
 
 pub use delivery::{Delivery, Idempotent};
 pub use fault::Fault;
-pub use range::{ContentRange, Validator};
 pub use status::status_verdict;
-pub use wait::server_wait;
+pub use wait::{server_wait, with_server_wait};
 
 /// A header's first value without the spaces around it, if it is text.
-fn header_text(headers: &http::HeaderMap, name: impl http::header::AsHeaderName) -> Option<&str> {
+pub(crate) fn header_text(
+    headers: &http::HeaderMap,
+    name: impl http::header::AsHeaderName,
+) -> Option<&str> {
     Some(headers.get(name)?.to_str().ok()?.trim())
 }
 
-fn header_date(
+pub(crate) fn header_date(
     headers: &http::HeaderMap,
     name: impl http::header::AsHeaderName,
 ) -> Option<std::time::SystemTime> {

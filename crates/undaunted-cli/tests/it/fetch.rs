@@ -113,7 +113,9 @@ fn curls_spellings_build_the_request() {
 fn a_dropped_post_is_repeated_only_with_a_key_or_the_flag() {
     let dropping = || Server::script([silence(End::Reset), ok("done")]);
     let server = dropping();
-    run(&server, "fetch URL -d x").is(1, "").says("may have been applied and was not repeated");
+    run(&server, "fetch URL -d x")
+        .is(1, "")
+        .says("may have been applied, so it was not sent again");
     assert_eq!(server.count(), 1);
 
     for (flag, key) in [("--idempotency-key k", Some("k")), ("--idempotent", None)] {

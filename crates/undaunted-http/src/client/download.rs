@@ -1,5 +1,6 @@
 //! Downloads that resume.
 
+mod range;
 mod resume;
 mod sink;
 mod target;
@@ -8,8 +9,8 @@ use std::path::Path;
 use std::pin::pin;
 
 use bytes::{Buf, Bytes};
+use http::Method;
 use http::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue, RANGE};
-use http::{Method, StatusCode};
 use tokio::io::AsyncWrite;
 use tokio::task::spawn_blocking;
 use undaunted::{Attempts, Policy, Verdict};
@@ -167,7 +168,11 @@ impl<S: Sink> Download<'_, S> {
 
     async fn transfer(&mut self, hop: &Hop<'_>) -> Result<Answer<()>, Failure> {
         let resumable = hop.message.method == Method::GET && !self.own_range;
-        let range = if resumable { self.resume.headers(self.held) } else { HeaderMap::new() };
+        let range = if resumable {
+            self.resume.headers(self.held, hop.message.url.path())
+        } else {
+            HeaderMap::new()
+        };
         let resuming = !range.is_empty();
         let mut response = match hop.send(range).await {
             Ok(Answer::Final(response)) => response,
@@ -189,9 +194,12 @@ impl<S: Sink> Download<'_, S> {
             }
             Err(failure) => return Err(failure),
         };
-        let status = if self.own_range { StatusCode::OK } else { response.status() };
-        let length = response.content_length();
-        let mut skip = match self.resume.start(status, response.headers(), length, self.held) {
+        let start = if self.own_range {
+            self.resume.start_alone(response.content_length())
+        } else {
+            self.resume.start(&response, self.held, resuming)
+        };
+        let mut skip = match start {
             Start::Continue { skip } => skip,
             Start::Over => {
                 self.held = 0;

@@ -112,8 +112,10 @@ impl Error {
             && self.0.reason == Reason::Permanent
             && self.status().is_some_and(|status| status.is_client_error());
         if in_doubt && !method.is_safe() && !refused {
-            let and = if repeatable { "" } else { " and was not repeated" };
-            self = self.note(&format!("the {method} may have been applied{and}"));
+            let held_back =
+                !repeatable && matches!(self.0.reason, Reason::Fatal | Reason::TimedOut);
+            let so = if held_back { ", so it was not sent again" } else { "" };
+            self = self.note(&format!("the {method} may have been applied{so}"));
         }
         self
     }

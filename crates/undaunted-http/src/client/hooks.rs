@@ -2,8 +2,8 @@
 
 use undaunted::{Attempts, Hedge, Retrying, Step, Verdict};
 
-use super::Failure;
-use crate::rules::server_wait;
+use super::{ErrorKind, Failure};
+use crate::rules::with_server_wait;
 
 type Classifier = Box<dyn Fn(&Failure) -> Option<Verdict> + Send + Sync>;
 type OnRetry = Box<dyn Fn(&Retrying<'_, Failure>) + Send + Sync>;
@@ -58,12 +58,10 @@ impl Judge<'_> {
     /// The user may say whether a retry is worth it, but not whether it is safe.
     fn verdict(self, failure: &Failure) -> Verdict {
         let classify = self.request.classify.as_ref().or(self.client.classify.as_ref());
-        let verdict = match classify.and_then(|classify| classify(failure)) {
-            Some(own) if own.is_retried() => own
-                .hint()
-                .or_else(|| server_wait(failure.headers()))
-                .map_or(own, |wait| own.after(wait)),
-            Some(own) => own,
+        // After a failed write, nobody knows how much of a download has been kept.
+        let is_local = matches!(failure.kind(), ErrorKind::Io | ErrorKind::Changed);
+        let verdict = match classify.filter(|_| !is_local).and_then(|classify| classify(failure)) {
+            Some(own) => with_server_wait(own, failure.headers()),
             None => failure.0.verdict,
         };
         let verdict = if failure.0.progressed { verdict.with_progress() } else { verdict };

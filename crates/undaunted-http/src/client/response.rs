@@ -14,7 +14,7 @@ use undaunted::Verdict;
 use url::Url;
 
 use super::idle::Idle;
-use super::{Error, ErrorKind, Failure, address};
+use super::{Error, ErrorKind, Failure, address, secrets};
 use crate::rules::Fault;
 
 /// How much of an error's body is kept.
@@ -206,21 +206,18 @@ impl Response {
         let body = self.read_bytes().await?;
         let json = body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&body);
         let json = if json.is_empty() { b"null" } else { json };
-        serde_json::from_slice(json).map_err(|error| self.undecodable(error, &body))
+        serde_json::from_slice(json).map_err(|error| self.undecodable(&error, &body))
     }
 
     #[cold]
-    fn undecodable(&self, error: serde_json::Error, body: &[u8]) -> Failure {
+    fn undecodable(&self, error: &serde_json::Error, body: &[u8]) -> Failure {
         let mut failure = if (error.is_eof() || body.is_empty()) && self.ends_by_closing() {
             self.cut_short()
         } else if body.is_empty() {
             self.failure(ErrorKind::Decode, "the body is empty, where JSON was expected")
         } else {
-            // serde's own message can quote a value of the body, so it is left to the source.
-            let (line, column) = (error.line(), error.column());
-            let message =
-                format!("the body is not the expected JSON at line {line}, column {column}");
-            self.failure(ErrorKind::Decode, message).because(error)
+            let mistake = secrets::json_mistake(error);
+            self.failure(ErrorKind::Decode, format!("the body is not the expected JSON: {mistake}"))
         };
         failure.0.body = Bytes::copy_from_slice(&body[..body.len().min(ERROR_BODY_SIZE)]);
         failure

@@ -37,13 +37,25 @@ const EXCERPT_CHARS: usize = 300;
 /// so its query values and private headers are blotted out.
 pub(crate) fn explanation(body: &[u8], url: &Url, headers: &HeaderMap) -> String {
     let mut text = String::from_utf8_lossy(body).into_owned();
+    // First, or it would join up a secret that came as UTF-16.
+    text.retain(|c| !c.is_control() || matches!(c, '\n' | '\t'));
     let mut secrets = secrets(url, headers);
+    // As some JSON encoders write them.
+    secrets.extend(secrets.clone().iter().map(|secret| secret.replace('/', "\\/")));
     secrets.sort_by_key(|secret| Reverse(secret.len()));
     for secret in secrets.iter().filter(|secret| secret.len() >= SHORTEST_SECRET) {
         text = text.replace(secret, "***");
     }
-    text.retain(|c| !c.is_control() || matches!(c, '\n' | '\t'));
     text.trim().into()
+}
+
+/// What serde found wrong, without the string that it may quote from the body.
+pub(crate) fn json_mistake(error: &serde_json::Error) -> String {
+    let mut text = error.to_string();
+    if let (Some(first), Some(last)) = (text.find('"'), text.rfind('"')) {
+        text.replace_range(first..=last, "\"…\"");
+    }
+    excerpt(&text.replace(char::is_control, " "))
 }
 
 /// The start of an explanation, on one line.

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use undaunted::Verdict;
 
 use super::status::{should_retry, turned_away};
-use super::{Fault, status_verdict};
+use super::{Fault, status_verdict, with_server_wait};
 
 /// A request extension which says that the request is safe to repeat, whatever its method.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -97,8 +97,7 @@ impl Delivery {
             && self.in_doubt.load(Relaxed) > 1
             && should_retry(headers) != Some(false);
         if still_running {
-            let wait = super::server_wait(headers);
-            return wait.map_or(Verdict::not_ready(), |wait| Verdict::not_ready().after(wait));
+            return with_server_wait(Verdict::not_ready(), headers);
         }
         if turned_away(status, headers) {
             self.not_applied();

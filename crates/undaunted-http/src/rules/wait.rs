@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use http::HeaderMap;
 use http::header::{DATE, RETRY_AFTER};
+use undaunted::Verdict;
 
 use super::{header_date, header_text};
 
@@ -33,6 +34,13 @@ pub fn server_wait(headers: &HeaderMap) -> Option<Duration> {
         .or_else(|| spent_quotas(headers))
         .or_else(|| quota_reset(headers, "ratelimit-remaining", "ratelimit-reset"))
         .or_else(|| quota_reset(headers, "x-ratelimit-remaining", "x-ratelimit-reset"))
+}
+
+/// A verdict of your own, with the response's [wait](server_wait) if it asks for a retry and names
+/// no wait itself.
+pub fn with_server_wait(verdict: Verdict, headers: &HeaderMap) -> Verdict {
+    let is_open = verdict.is_retried() && verdict.hint().is_none();
+    is_open.then(|| server_wait(headers)).flatten().map_or(verdict, |wait| verdict.after(wait))
 }
 
 /// A wait that the server attached to this answer, as opposed to the state of a quota.

@@ -1,6 +1,6 @@
 use std::fs;
 
-use undaunted::{Breaker, Reason};
+use undaunted::{Breaker, Reason, Verdict};
 use undaunted_http::{Error, ErrorKind};
 
 use crate::responses::gzip;
@@ -71,6 +71,10 @@ async fn a_resume_that_cannot_be_trusted_starts_over() {
         part(&old, 1000).header("etag", V1).body(&old),
         status(206).header("etag", V1).body(&old[1000..]),
         status(416).header("content-range", "bytes */900"),
+        ok(&old[1000..]).header("etag", V1),
+        ok(&old[1000..]).header("content-range", "bytes 1000-2999/3000"),
+        status(202).body("being prepared"),
+        status(204),
     ];
     for reply in untrusted {
         let server = Server::script([ok(&old).header("etag", V1).cut_at(1000), reply, ok(&new)]);
@@ -86,6 +90,47 @@ async fn a_resume_answered_200_appends_nothing() {
         assert!(download(&server).await.unwrap() == new);
         assert_eq!(server.seen()[1].header("if-range"), Some(V1));
     }
+}
+
+#[tokio::test]
+async fn a_part_that_is_called_a_200_is_still_a_part() {
+    let file = noise(1, 3000);
+    let rest = ok(&file[1000..]).header("content-range", "bytes 1000-2999/3000");
+    let server = Server::script([ok(&file).cut_at(1000), rest].map(|r| r.header("etag", V1)));
+    assert!(download(&server).await.unwrap() == file);
+    assert_eq!(starts(&server), [None, Some(1000)]);
+}
+
+#[tokio::test]
+async fn a_known_length_shows_a_cut_in_a_later_answer_that_states_none() {
+    let file = noise(1, 3000);
+    let unframed = ok(&file).framing(Framing::UntilClose).cut_at(2000);
+    let replies = [ok(&file).cut_at(1000), unframed, part(&file, 2000)];
+    let server = Server::script(replies.map(|reply| reply.header("etag", V1)));
+    assert!(download(&server).await.unwrap() == file);
+    assert_eq!(starts(&server), [None, Some(1000), Some(2000)]);
+}
+
+#[tokio::test]
+async fn another_resource_with_the_same_tag_is_not_a_continuation() {
+    let (old, new) = (noise(1, 3000), noise(2, 3000));
+    let served = new.clone();
+    let server = Server::start(move |seen, index| match (&*seen.target, index) {
+        ("/", 0) => redirect(302, "/old"),
+        ("/", _) => redirect(302, "/new"),
+        ("/old", 1) => ok(&old).header("etag", V1).cut_at(1000),
+        ("/old", _) => status(404),
+        _ => file_reply(seen, &served, V1),
+    });
+    assert!(download(&server).await.unwrap() == new);
+}
+
+#[tokio::test]
+async fn no_classifier_can_retry_past_a_failed_write() {
+    let (server, mut full) = (Server::script([ok(noise(1, 5 << 20))]), [0; 10]);
+    let request = client().get(server.url("/")).classify(|_| Some(Verdict::transient()));
+    let error = request.download_into(std::io::Cursor::new(&mut full[..])).await.unwrap_err();
+    assert_eq!((error.kind(), server.count()), (ErrorKind::Io, 1));
 }
 
 #[tokio::test]

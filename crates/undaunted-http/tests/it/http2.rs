@@ -30,6 +30,8 @@ enum Act {
     Answer,
     Reset(u32),
     ResetInBody(u32),
+    /// The same with `NO_ERROR`, in a body whose length was not stated.
+    ResetInUnsizedBody,
     /// A `GOAWAY` whose last id is below the request's stream.
     GoAwayBefore(u32),
     /// A graceful `GOAWAY` that takes the request's stream in, and then the connection closes.
@@ -91,6 +93,10 @@ fn serve(mut socket: TcpStream, next: impl Fn() -> Act) -> io::Result<()> {
             Act::Answer => [half.concat(), frame(DATA, END_STREAM, id, b"cd")].concat(),
             Act::Reset(code) => reset(code),
             Act::ResetInBody(code) => [half.concat(), reset(code)].concat(),
+            Act::ResetInUnsizedBody => {
+                let head = frame(HEADERS, END_HEADERS, id, &OK_WITH_FOUR_BYTES[..1]);
+                [head, frame(DATA, 0, id, b"ab"), reset(NO_ERROR)].concat()
+            }
             Act::GoAwayBefore(code) => go_away(id.saturating_sub(2), code),
             Act::GoAwayAfter => go_away(id, NO_ERROR),
             Act::CloseInBody => half.concat(),
@@ -131,6 +137,7 @@ async fn after_any_other_break_a_get_is_resent_and_a_post_is_not() {
         Act::ResetInBody(INTERNAL_ERROR),
         Act::ResetInBody(CANCEL),
         Act::ResetInBody(NO_ERROR),
+        Act::ResetInUnsizedBody,
         Act::CloseInBody,
     ];
     for act in breaks {

@@ -18,7 +18,7 @@ async fn a_post_that_was_applied_and_then_dropped_is_sent_once() {
         assert_eq!((error.kind(), error.attempts()), (ErrorKind::Interrupted, 1));
         assert!(error.may_have_applied());
         assert!(
-            error.to_string().contains("may have been applied and was not repeated"),
+            error.to_string().contains("may have been applied, so it was not sent again"),
             "{error}"
         );
         assert_eq!(server.seen()[0].header("idempotency-key"), None);
@@ -65,6 +65,7 @@ async fn a_post_that_the_server_turns_away_is_repeated() {
         let server = Server::script([reply]);
         let error = client().post(server.url("/")).send().await.unwrap_err();
         assert_eq!((server.count(), error.may_have_applied()), (3, in_doubt), "{error}");
+        assert!(!error.to_string().contains("not sent again"), "{error}");
     }
 }
 

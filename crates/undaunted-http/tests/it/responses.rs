@@ -233,3 +233,20 @@ async fn secrets_appear_in_no_error_event_or_debug_output() {
     );
     assert!(!printed.contains("hunter2") && !printed.contains("bWU6aHVudGVyMg"), "{printed}");
 }
+
+#[tokio::test]
+async fn a_secret_that_comes_back_in_another_spelling_is_not_printed() {
+    let wide: Vec<u8> = "bad hunter2/key".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let replies = [
+        (status(401).body(wide), "bad ***"),
+        (status(401).body(r#"{"bad":"hunter2\/key"}"#), r#"{"bad":"***"}"#),
+        (ok(r#""hunter2/key""#), "invalid type: string \"…\", expected u64 at line 1"),
+    ];
+    for (reply, expected) in replies {
+        let server = Server::script([reply]);
+        let request = client().get(server.url("/")).header("x-api-key", "hunter2/key");
+        let error = request.send_json::<u64>().await.unwrap_err();
+        assert!(error.to_string().contains(expected), "{error}");
+        assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");
+    }
+}

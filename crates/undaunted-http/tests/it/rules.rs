@@ -158,31 +158,6 @@ fn a_key_or_a_mark_makes_a_request_repeatable() {
     assert!(!repeatable(Request::patch("/")));
 }
 
-#[test]
-fn content_range_must_be_sound() {
-    let read = |text| ContentRange::of(&headers(&[("content-range", text)]));
-    assert_eq!(read("bytes 5-9/10"), Some(ContentRange { start: 5, end: 10, total: Some(10) }));
-    assert_eq!(read("Bytes 0-0/*"), Some(ContentRange { start: 0, end: 1, total: None }));
-    let overflow = "bytes 0-18446744073709551615/*";
-    for text in
-        ["bytes 5-10/10", "bytes 6-5/10", "bytes */10", "items 0-1/2", "bytes +0-1/2", overflow]
-    {
-        assert_eq!(read(text), None, "{text}");
-    }
-}
-
-#[test]
-fn only_a_strong_validator_of_an_unencoded_body_counts() {
-    let strong = |pairs: Headers| Validator::of(&headers(pairs)).is_some();
-    let old = ("last-modified", "Sun, 06 Nov 1994 08:49:06 GMT");
-    assert!(strong(&[("etag", "\"a\"")]));
-    assert!(strong(&[old, DATE]));
-    assert!(!strong(&[old]));
-    assert!(!strong(&[("last-modified", DATE.1), DATE]));
-    assert!(!strong(&[("etag", "W/\"a\""), old, DATE]));
-    assert!(!strong(&[("etag", "\"a\""), ("content-encoding", "gzip")]));
-}
-
 /// Any bytes that a header can hold, and near misses of the forms that are parsed.
 fn header_value() -> impl Strategy<Value = HeaderValue> {
     let text = prop_oneof![
@@ -190,7 +165,6 @@ fn header_value() -> impl Strategy<Value = HeaderValue> {
         "[-+. 0-9einf]{0,12}",
         "(Sun|Sunday),? {1,2}[0-9]{1,2}[ -]Nov[ -][0-9]{2,4} [0-9:]{8} GMT",
         "((\"a\";)?(r|t|remaining|reset)=(0|[0-9.]{0,22})[;,] ?){0,5}",
-        "bytes ([0-9]{0,21}-[0-9]{0,21}|\\*)/([0-9]{0,21}|\\*)",
         Just("0".to_string()),
     ];
     let bytes = prop_oneof![
@@ -202,7 +176,7 @@ fn header_value() -> impl Strategy<Value = HeaderValue> {
 
 fn header_name() -> impl Strategy<Value = http::HeaderName> {
     let names = "retry-after retry-after-ms date ratelimit ratelimit-remaining ratelimit-reset \
-                 x-ratelimit-remaining x-ratelimit-reset etag last-modified";
+                 x-ratelimit-remaining x-ratelimit-reset";
     prop::sample::select(names.split(' ').map(|name| name.parse().unwrap()).collect::<Vec<_>>())
 }
 
@@ -222,28 +196,16 @@ proptest! {
         // Without a `Date`, two readings of the clock would differ.
         let mut dated = headers.clone();
         dated.insert("date", HeaderValue::from_static(DATE.1));
-        let _ = (server_wait(&headers), Validator::of(&headers));
+        let _ = server_wait(&headers);
         let throttled = Verdict::throttled();
         let expected = server_wait(&dated).map_or(throttled, |wait| throttled.after(wait));
         prop_assert_eq!(status_verdict(code(429), &dated), expected);
     }
 
     #[test]
-    fn any_content_range_is_sound_or_refused(value in header_value()) {
-        let headers = HeaderMap::from_iter([(http::header::CONTENT_RANGE, value)]);
-        if let Some(range) = ContentRange::of(&headers) {
-            prop_assert!(range.start < range.end && range.end <= range.total.unwrap_or(u64::MAX));
-        }
-    }
-
-    #[test]
-    fn stated_waits_and_ranges_are_read_back(millis in 0..10_000_000u64, start: u32, more: u32) {
+    fn stated_waits_are_read_back(millis in 0..10_000_000u64) {
         let text = format!("{}.{:03}", millis / 1000, millis % 1000);
         let wait = server_wait(&headers(&[("retry-after", &text)]));
         prop_assert_eq!(wait, Some(Duration::from_millis(millis)));
-
-        let (start, last) = (u64::from(start), u64::from(start) + u64::from(more));
-        let range = ContentRange::of(&headers(&[("content-range", &format!("bytes {start}-{last}/*"))]));
-        prop_assert_eq!(range, Some(ContentRange { start, end: last + 1, total: None }));
     }
 }

@@ -3,7 +3,8 @@
 use http::header::{IF_RANGE, RANGE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
-use crate::rules::{ContentRange, Validator};
+use super::range::{ContentRange, Validator};
+use crate::Response;
 
 /// What is known of the body being downloaded.
 #[derive(Default)]
@@ -11,6 +12,8 @@ pub(super) struct Resume {
     /// Without one, the next attempt starts from the beginning.
     validator: Option<Validator>,
     pub(super) total: Option<u64>,
+    /// A validator holds for one resource only. Mirrors and signed links keep the path.
+    path: String,
 }
 
 /// What a response is, to a download that holds some bytes already.
@@ -25,8 +28,9 @@ pub(super) enum Start {
 
 impl Resume {
     /// The headers that ask for what follows `held` bytes. Empty if that would not be safe.
-    pub(super) fn headers(&self, held: u64) -> HeaderMap {
-        let Some(validator) = self.validator.as_ref().filter(|_| held > 0) else {
+    pub(super) fn headers(&self, held: u64, path: &str) -> HeaderMap {
+        let Some(validator) = self.validator.as_ref().filter(|_| held > 0 && path == self.path)
+        else {
             return HeaderMap::new();
         };
         // With no known total, `held` may be the end. Asking from the byte before it gets a 206
@@ -36,20 +40,44 @@ impl Resume {
         HeaderMap::from_iter([(RANGE, range), (IF_RANGE, validator.if_range().clone())])
     }
 
-    /// Judges a successful response. `length` is that of the response's own body.
-    pub(super) fn start(
+    /// Judges a successful response to a request that was `resuming`, or else asked for everything.
+    pub(super) fn start(&mut self, response: &Response, held: u64, resuming: bool) -> Start {
+        if self.path != response.url().path() {
+            *self = Self { path: response.url().path().into(), ..Self::default() };
+        }
+        let (headers, length) = (response.headers(), response.content_length());
+        let known = self.validator.take().filter(|validator| validator.matches(headers));
+        match response.status() {
+            StatusCode::PARTIAL_CONTENT => self.start_part(headers, length, held, known),
+            // Some servers send the part that was asked for, and call it a 200.
+            StatusCode::OK if resuming && ContentRange::of(headers).is_some() => {
+                self.start_part(headers, length, held, known)
+            }
+            StatusCode::OK => {
+                let earlier = self.total.filter(|_| known.is_some());
+                (self.validator, self.total) = (Validator::of(headers), length.or(earlier));
+                let resized = earlier.is_some() && earlier != self.total;
+                if resuming && resized { Start::Unusable } else { Start::Over }
+            }
+            _ if resuming => Start::Unusable,
+            _ => self.start_alone(length),
+        }
+    }
+
+    /// Starts a body that cannot be resumed.
+    pub(super) fn start_alone(&mut self, length: Option<u64>) -> Start {
+        (self.validator, self.total) = (None, length);
+        Start::Over
+    }
+
+    /// `known` is the earlier validator, if this response has it too.
+    fn start_part(
         &mut self,
-        status: StatusCode,
         headers: &HeaderMap,
         length: Option<u64>,
         held: u64,
+        known: Option<Validator>,
     ) -> Start {
-        if status != StatusCode::PARTIAL_CONTENT {
-            let validator = Validator::of(headers).filter(|_| status == StatusCode::OK);
-            *self = Self { validator, total: length };
-            return Start::Over;
-        }
-        let known = self.validator.take().filter(|validator| validator.matches(headers));
         let Some(ContentRange { start, end, total }) = ContentRange::of(headers) else {
             return Start::Unusable;
         };
@@ -63,10 +91,10 @@ impl Resume {
             && self.total.is_none_or(|earlier| earlier == total)
             && (start..=total).contains(&held)
         {
-            *self = Self { validator: known, total: Some(total) };
+            (self.validator, self.total) = (known, Some(total));
             Start::Continue { skip: held - start }
         } else if start == 0 {
-            *self = Self { validator: Validator::of(headers), total: Some(total) };
+            (self.validator, self.total) = (Validator::of(headers), Some(total));
             Start::Over
         } else {
             Start::Unusable
