@@ -128,7 +128,8 @@ where
         let named = self.idempotent.as_ref().is_some_and(|is_safe| is_safe(request.uri().path()));
         let timeout = request.headers().get(TIMEOUT).and_then(read_timeout);
         let (requests, exchange) = Exchange::begin(request, named, &self.bodies);
-        let calls = Calls { requests, timeout: timeout.map(|timeout| (timeout, Instant::now())) };
+        let timeout = timeout.map(|timeout| (timeout, Instant::now()));
+        let calls = Calls { requests, timeout, sent: 0 };
         (calls, GrpcJudge { exchange, classifier: self.classifier.clone() })
     }
 }
@@ -137,6 +138,7 @@ pub struct Calls {
     requests: Requests<Replays<Body>>,
     /// The caller's timeout, and when it began.
     timeout: Option<(Duration, Instant)>,
+    sent: u64,
 }
 
 impl Copies for Calls {
@@ -148,6 +150,10 @@ impl Copies for Calls {
             let left = timeout.saturating_sub(began.elapsed());
             request.headers_mut().insert(TIMEOUT, write_timeout(left));
         }
+        if self.sent > 0 {
+            request.headers_mut().insert("grpc-previous-rpc-attempts", self.sent.into());
+        }
+        self.sent += 1;
         Some(request)
     }
 

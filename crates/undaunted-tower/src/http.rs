@@ -7,7 +7,7 @@ use http::request::Parts;
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body::Body;
 use undaunted::{Policy, Verdict};
-use undaunted_http::rules::{Delivery, Fault};
+use undaunted_http::rules::{Delivery, Fault, with_server_wait};
 
 use crate::protocol::{Copies, Judge, Protocol};
 use crate::replay::{DEFAULT_LIMIT, Replay, Tape};
@@ -60,7 +60,8 @@ impl<B> RetryLayer<Http<Streamed<B>>> {
 impl<B> RetryLayer<Http<B>> {
     /// Overrides the verdict on a response. `None` keeps the usual one.
     ///
-    /// Whatever it says, a request is sent again only if that is safe.
+    /// Whatever it says, a request is sent again only if that is safe. The server's wait is kept
+    /// unless the verdict has its own.
     pub fn classify(
         self,
         classifier: impl Fn(StatusCode, &HeaderMap) -> Option<Verdict> + Send + Sync + 'static,
@@ -239,7 +240,10 @@ impl<B, E: Into<BoxError>> Judge<Response<B>, E> for HttpJudge {
         };
         let usual = delivery.answered(status, headers);
         Some(match self.classifier.as_ref().and_then(|classify| classify(status, headers)) {
-            Some(own) => self.exchange.limit(own, delivery.may_resend_after(status, headers)),
+            Some(own) => {
+                let safe = delivery.may_resend_after(status, headers);
+                self.exchange.limit(with_server_wait(own, headers), safe)
+            }
             None => self.exchange.limit(usual, true),
         })
     }

@@ -60,11 +60,6 @@ impl<S, P> RetryService<S, P> {
     pub fn policy(&self) -> &Policy {
         &self.layer.policy
     }
-
-    /// The inner service.
-    pub fn get_ref(&self) -> &S {
-        &self.inner
-    }
 }
 
 impl<S, P, Req, C, J> Service<Req> for RetryService<S, P>

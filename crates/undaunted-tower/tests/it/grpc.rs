@@ -316,3 +316,16 @@ async fn a_two_way_stream_is_retried_and_stays_interactive() {
     assert_eq!(echoes.try_collect::<Vec<_>>().await.unwrap(), ["two"]);
     assert_eq!(server.count(), 2);
 }
+
+#[tokio::test]
+async fn a_retry_tells_the_server_how_many_attempts_came_before() {
+    let (sent, mut told) = mpsc::unbounded_channel();
+    let unavailable = service_fn(move |request: http::Request<tonic::body::Body>| {
+        sent.send(request.headers().get("grpc-previous-rpc-attempts").cloned()).unwrap();
+        async { Ok::<_, Infallible>(Status::unavailable("").into_http::<tonic::body::Body>()) }
+    });
+    let service = RetryLayer::grpc(quick()).idempotent_methods(|_| true).layer(unavailable);
+    tower::ServiceExt::oneshot(service, http::Request::new(String::new())).await.unwrap();
+    let told: Vec<_> = std::iter::from_fn(|| told.try_recv().ok()).collect();
+    assert_eq!(told, [None, Some(1.into()), Some(2.into())]);
+}

@@ -81,12 +81,16 @@ async fn only_a_repeatable_request_is_retried_after_a_timeout() {
 }
 
 #[tokio::test]
-async fn retry_after_is_kept_to() {
-    let clock = TestClock::new();
-    let server = Server::script([status(429).header("retry-after", "7"), ok("")]);
-    let layer = RetryLayer::http(quick().clock(&clock));
-    assert_eq!(send(&layer, request("GET", server.url("/"))).await.unwrap(), 200);
-    assert_eq!(clock.elapsed(), ms(7000));
+async fn retry_after_is_kept_to_unless_a_classifier_names_its_own_wait() {
+    let throttled = Verdict::throttled();
+    for (own, wait) in [(None, 7000), (Some(throttled), 7000), (Some(throttled.after(ms(5))), 5)] {
+        let clock = TestClock::new();
+        let server = Server::script([status(429).header("retry-after", "7"), ok("")]);
+        let layer = RetryLayer::http(quick().clock(&clock));
+        let layer = layer.classify(move |status, _| own.filter(|_| status == 429));
+        assert_eq!(send(&layer, request("GET", server.url("/"))).await.unwrap(), 200);
+        assert_eq!(clock.elapsed(), ms(wait));
+    }
 }
 
 #[tokio::test]
