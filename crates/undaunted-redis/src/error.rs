@@ -27,15 +27,17 @@ impl Error {
 
     /// A failed handshake. A server may quote the login that it refuses, so its words are left out.
     pub(crate) fn handshake(address: impl fmt::Display, cause: &RedisError) -> Self {
+        let says = |words| cause.detail().is_some_and(|text| text.contains(words));
         match (cause.kind(), cause.code()) {
+            _ if says("max number of clients") => {
+                Self(format!("Redis at {address} has as many clients as its `maxclients` allows"))
+            }
             (ErrorKind::AuthenticationFailed, _) | (_, Some("WRONGPASS")) => {
                 Self(format!("Redis at {address} refused the user name or password"))
             }
-            (_, Some(_)) if cause.detail().is_some_and(|text| text.contains("unknown command")) => {
-                Self(format!(
-                    "Redis at {address} has no HELLO command; it needs version 6 or later"
-                ))
-            }
+            (_, Some(_)) if says("unknown command") => Self(format!(
+                "Redis at {address} has no HELLO command; it needs version 6 or later"
+            )),
             _ => Self::command(address, cause),
         }
     }
@@ -48,3 +50,10 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+#[test]
+fn a_full_server_is_not_taken_for_a_wrong_password() {
+    let detail = "max number of clients reached".to_owned();
+    let cause = RedisError::from((ErrorKind::AuthenticationFailed, "failed", detail));
+    assert!(Error::handshake("cache", &cause).to_string().contains("`maxclients`"));
+}

@@ -42,6 +42,11 @@ fn the_documented_permissions_are_enough() {
     server.query::<()>(&command.replace("PASSWORD", "hunter2").split(' ').collect::<Vec<_>>());
     shares_a_circuit(&login(&server, "app:hunter2"), "api");
 
+    for needed in ["time", "publish", "pubsub|numsub"] {
+        server.query::<()>(&["ACL", "SETUSER", "app", &format!("-{needed}")]);
+        refusal(&login(&server, "app:hunter2"));
+        server.query::<()>(&["ACL", "SETUSER", "app", &format!("+{needed}")]);
+    }
     server.query::<()>(&["ACL", "SETUSER", "app", "resetchannels"]);
     assert!(refusal(&login(&server, "app:hunter2")).contains("channel"));
 }

@@ -323,13 +323,11 @@ impl Breaker {
     }
 
     fn record_locked(&self, pass: Pass, sent_at: Nanos, evidence: Evidence) {
-        let reporter = self.0.steer(|circuit, at| {
+        self.0.steer(|circuit, at| {
             let slow = || sent_at != NEVER && at.now().saturating_sub(sent_at) > circuit.slow;
             let too_slow = evidence == Evidence::Healthy && slow();
             circuit.record(at, pass, if too_slow { Evidence::Failure } else { evidence });
-            circuit.take_reporter()
         });
-        reporter.into_iter().for_each(Waker::wake);
     }
 }
 

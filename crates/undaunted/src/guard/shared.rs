@@ -90,13 +90,16 @@ impl<M: Machine> Shared<M> {
         if machine.summary() != before {
             self.summary.store(machine.summary(), Release);
         }
-        let wakers = line.take_wakers();
+        let (wakers, task) = (line.take_wakers(), machine.take_waker());
         let event = if *delivering { None } else { machine.take_event() };
         *delivering |= event.is_some();
         drop(guard);
 
         if let Some(wakers) = wakers {
             wakers.wake();
+        }
+        if let Some(task) = task {
+            task.wake();
         }
         if let Some(event) = event {
             self.deliver(event);

@@ -4,6 +4,7 @@ pub(crate) mod fleet;
 pub(crate) mod stored;
 
 use std::collections::VecDeque;
+use std::task::Waker;
 
 use self::fleet::membership::Membership;
 use super::backoff::between;
@@ -317,6 +318,11 @@ impl Machine for Circuit {
 
     fn take_event(&mut self) -> Option<Event> {
         self.events.pop_front()
+    }
+
+    #[inline]
+    fn take_waker(&mut self) -> Option<Waker> {
+        self.fleet.as_mut()?.take_reporter()
     }
 }
 

@@ -10,6 +10,8 @@ pub(crate) mod recovery;
 pub(crate) mod tokens;
 pub(crate) mod trip;
 
+use std::task::Waker;
+
 use crate::value::error::Stop;
 use crate::value::event::Event;
 use crate::value::time::{Nanos, SECOND};
@@ -60,6 +62,11 @@ pub(crate) trait Machine {
 
     /// The oldest event that has not been taken yet.
     fn take_event(&mut self) -> Option<Event> {
+        None
+    }
+
+    /// A task, other than a waiting call, that must see what has changed.
+    fn take_waker(&mut self) -> Option<Waker> {
         None
     }
 }

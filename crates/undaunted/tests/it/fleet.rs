@@ -125,6 +125,44 @@ fn failures_far_apart_make_no_quorum() {
 }
 
 #[test]
+fn failures_that_waited_long_for_the_store_are_not_reported() {
+    for (waited, reports) in [(9_900, 5), (10_000, 0)] {
+        let mut fleet = Fleet::new();
+        (0..5).for_each(|client| assert!(fleet.attempt(client, Verdict::transient())));
+        fleet.clock.advance(ms(waited));
+        fleet.pass(10);
+        assert_eq!(fleet.reports, reports);
+    }
+}
+
+#[tokio::test]
+async fn calls_wait_for_a_new_opening_although_an_old_trip_was_never_cleared() {
+    let mut fleet = Fleet::new();
+    while fleet.attempt(0, Verdict::transient()) {
+        fleet.pass(30);
+    }
+    fleet.pass(60_000);
+    (1..4).for_each(|client| assert!(fleet.attempt(client, Verdict::transient())));
+    fleet.pass(1500);
+    // This takes the lease, if the client has one.
+    let _probe = fleet.clients[0].0.permit();
+    let mut call = std::pin::pin!(fleet.clients[0].0.call(|| async { Ok::<_, ()>(()) }));
+    assert!(call.as_mut().now_or_never().is_none());
+}
+
+#[tokio::test(start_paused = true)]
+async fn using_a_lease_wakes_the_reporter() {
+    let breaker = Breaker::new();
+    let member = Member::join(&breaker, 2).unwrap();
+    // Open, with so many members that its own tick is far off, and a lease for each.
+    member.hear(&[2, 1 << 40, 1 << 40, 0, 0].map(u64::to_be_bytes).concat());
+    let reporter = tokio::spawn(async move { member.report().await });
+    tokio::task::yield_now().await;
+    let _hanging_probe = breaker.permit().unwrap();
+    assert!(tokio::time::timeout(ms(1), reporter).await.unwrap().unwrap().is_some());
+}
+
+#[test]
 fn leases_replace_local_probes_and_one_success_closes_all() {
     let mut fleet = Fleet::opened();
     let mut probes = 0;

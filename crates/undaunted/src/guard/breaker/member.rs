@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::{Arc, Weak};
-use std::task::{Poll, Waker, ready};
+use std::task::{Poll, ready};
 
 use super::Breaker;
 use crate::guard::shared::Shared;
@@ -77,8 +77,6 @@ impl Member {
     pub fn hear(&self, ruling: &[u8]) {
         let Some(shared) = self.0.upgrade() else { return };
         shared.steer(|circuit, at| circuit.hear(at, ruling));
-        // Asked afterwards, since a waiter may have just used the lease.
-        shared.update(|circuit, _, _| circuit.take_reporter()).into_iter().for_each(Waker::wake);
     }
 
     /// Whether the breaker has been dropped.

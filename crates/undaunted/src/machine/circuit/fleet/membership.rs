@@ -4,9 +4,9 @@ use std::task::Waker;
 
 use super::RULING_LIFE;
 use super::wire::{News, Report, Ruling};
-use crate::machine::Moment;
 use crate::machine::backoff::between;
 use crate::machine::circuit::{Circuit, Stage};
+use crate::machine::{EVIDENCE_LIFE, Moment};
 use crate::value::setting::{BadSetting, check};
 use crate::value::time::{MILLISECOND, NEVER, Nanos, SECOND};
 use crate::value::verdict::Evidence;
@@ -27,6 +27,8 @@ pub(crate) struct Membership {
     client: u64,
     quorum: u32,
     news: News,
+    /// When a failure was last added to the news.
+    failed_at: Nanos,
     /// It has failed, so the fleet must hear of its next success.
     owes_success: bool,
     standing: Option<Standing>,
@@ -63,7 +65,7 @@ impl Membership {
     pub(crate) fn note(&mut self, at: &impl Moment, evidence: Evidence, is_open: bool) {
         if matches!(evidence, Evidence::Failure | Evidence::Timeout) {
             (self.news.failed, self.owes_success) = (true, true);
-            self.news.timed_out = evidence == Evidence::Timeout;
+            (self.news.timed_out, self.failed_at) = (evidence == Evidence::Timeout, at.now());
             return;
         }
         if is_open {
@@ -83,6 +85,12 @@ impl Membership {
         if let Some(ruling) = self.standing.as_mut().filter(|ruling| ruling.lease) {
             (ruling.lease, self.news.probed) = (false, true);
         }
+    }
+
+    /// The reporter's waker, if a report is due sooner than it expects.
+    pub(crate) fn take_reporter(&mut self) -> Option<Waker> {
+        let due = self.report_due();
+        self.reporter.take_if(|(_, alarm)| due < *alarm).map(|(waker, _)| waker)
     }
 
     fn report_due(&self) -> Nanos {
@@ -120,6 +128,7 @@ impl Circuit {
     }
 
     pub(crate) fn hear(&mut self, at: &impl Moment, ruling: &[u8]) {
+        let was_stale = self.is_stale(at);
         let (Some(fleet), Some(ruling)) = (&mut self.fleet, Ruling::decode(ruling)) else { return };
         let until = at.now().saturating_add(RULING_LIFE);
         let standing = |members, open, lease| {
@@ -141,7 +150,8 @@ impl Circuit {
             }
             Ruling::Open { members, leases, age, overloaded } => {
                 fleet.standing = standing(members, true, at.random() % members < leases);
-                if matches!(self.stage, Stage::Closed | Stage::Ramping { .. }) {
+                let own_trip_lapsed = was_stale && matches!(self.stage, Stage::Probing { .. });
+                if own_trip_lapsed || matches!(self.stage, Stage::Closed | Stage::Ramping { .. }) {
                     self.restart(Stage::probing(at, overloaded, true));
                 }
                 if let Stage::Probing { since, overloaded: is_overloaded, .. } = &mut self.stage {
@@ -160,6 +170,10 @@ impl Circuit {
     ) -> Result<Vec<u8>, Nanos> {
         self.expire_ruling(at);
         let fleet = self.fleet.as_mut().ok_or(NEVER)?;
+        // It waited for a store that was down, and would now pass for a fresh failure.
+        if fleet.news.failed && at.now().saturating_sub(fleet.failed_at) >= EVIDENCE_LIFE {
+            fleet.news = News::default();
+        }
         let due = fleet.report_due();
         if at.now() < due {
             let reporter = waker.take().map(|waker| (waker, due));
@@ -170,13 +184,6 @@ impl Circuit {
         fleet.standing.iter_mut().for_each(|ruling| ruling.plan_tick(at));
         let (news, alerted) = (std::mem::take(&mut fleet.news), fleet.standing.is_some());
         Ok(Report { client: fleet.client, quorum: fleet.quorum, news, alerted }.encode())
-    }
-
-    /// The reporter's waker, if a report is due sooner than it expects.
-    pub(crate) fn take_reporter(&mut self) -> Option<Waker> {
-        let fleet = self.fleet.as_mut()?;
-        let due = fleet.report_due();
-        fleet.reporter.take_if(|(_, alarm)| due < *alarm).map(|(waker, _)| waker)
     }
 
     pub(in crate::machine::circuit) fn expire_ruling(&mut self, at: &impl Moment) {
