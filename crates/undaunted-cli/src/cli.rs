@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use clap::{Parser, Subcommand};
 
-use crate::{circuit, exit, explain, fetch, manual, run, simulate};
+use crate::{circuit, exit, explain, fetch, login, manual, run, simulate};
 
 /// Retries, backoff and circuit breaking for any command
 #[derive(Parser)]
@@ -54,12 +54,7 @@ pub fn parse() -> Command {
 /// Clap quotes the argument that it refuses, which may be a URL with a password.
 fn print_without_logins(error: &clap::Error) {
     let text = error.to_string();
-    let safe = std::env::args_os().fold(text.clone(), |text, argument| {
-        match circuit::login(&argument.to_string_lossy()) {
-            Some(login) => text.replace(login, "***"),
-            None => text,
-        }
-    });
+    let safe = login::hide(text.clone());
     _ = if safe == text { error.print() } else { io::stderr().write_all(safe.as_bytes()) };
 }
 

@@ -6,6 +6,7 @@ mod config_file;
 mod exit;
 mod explain;
 mod fetch;
+mod login;
 mod manual;
 mod policy_args;
 mod report;

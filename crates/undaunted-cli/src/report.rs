@@ -10,11 +10,11 @@ use anstream::{AutoStream, ColorChoice};
 use clap::builder::styling::{AnsiColor, Style};
 use undaunted::Retrying;
 
-use crate::sys;
+use crate::{login, sys};
 
 /// Prints a failure of our own, which `--quiet` does not hide.
 pub fn error(message: impl Display) {
-    line(AnsiColor::Red, message);
+    line(AnsiColor::Red, login::hide(message.to_string()));
 }
 
 fn line(colour: AnsiColor, message: impl Display) {

@@ -17,7 +17,7 @@ impl Name {
         let name = text.trim_start_matches('\u{feff}').trim().to_lowercase();
         let problem = match name.len() {
             0 => "cannot be empty".to_owned(),
-            _ if super::login(&name).is_some() => {
+            _ if crate::login::find(&name).is_some() => {
                 "cannot be a URL with a login; a Redis URL goes after --store".to_owned()
             }
             _ if name.contains(char::is_control) => "cannot hold control characters".to_owned(),

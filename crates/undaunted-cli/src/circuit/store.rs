@@ -88,10 +88,11 @@ impl Store {
             Self::Redis { records, address, timeout } => {
                 let (records, key) = (records.clone(), name.clone());
                 // Sockets have timeouts, but a DNS look-up has none. A conflict is an answer too.
-                let visit = within(*timeout, move |answered| {
+                let visit = within(*timeout, move |in_time| {
                     records.update(key.as_str(), |bytes, now| {
-                        answered();
-                        change(bytes, now)
+                        let (new, outcome) = change(bytes, now);
+                        // A run that has gone on without Redis must not take the probe's slot there.
+                        (in_time().then_some(new).flatten(), outcome)
                     })
                 });
                 let late = || Failure::new(format!("Redis at {address} did not answer in time"));

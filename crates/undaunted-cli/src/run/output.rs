@@ -63,13 +63,13 @@ impl Tap {
         Self { pipe: Some(pipe), destination, held, retry, stop }
     }
 
-    #[cfg(unix)]
+    #[allow(dead_code, reason = "not every system's supervisor needs it")]
     pub fn is_live(&self) -> bool {
         self.held.is_none()
     }
 
     /// Takes what is waiting in the pipe without reading it, if no pattern needs to see it.
-    #[cfg(unix)]
+    #[allow(dead_code, reason = "not every system's supervisor needs it")]
     pub fn accept_unseen(&mut self) -> Option<usize> {
         let spool = self.held.as_mut().filter(|_| self.retry.is_none() && self.stop.is_none())?;
         spool.append_direct(self.pipe.as_ref()?)

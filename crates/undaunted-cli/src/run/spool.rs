@@ -58,8 +58,7 @@ impl Spool {
     }
 
     /// Appends what is waiting in `pipe` without passing it through memory, if that is possible.
-    #[cfg(unix)]
-    pub fn append_direct(&mut self, pipe: impl std::os::fd::AsFd) -> Option<usize> {
+    pub fn append_direct(&mut self, pipe: impl sys::Stream) -> Option<usize> {
         let count = sys::splice_in(pipe, self.tail.as_ref()?, self.len - self.head.len() as u64)?;
         self.len += count as u64;
         Some(count)

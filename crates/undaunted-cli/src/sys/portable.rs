@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Seek, Write};
-use std::os::windows::io::AsHandle;
+pub use std::os::windows::io::AsHandle as Stream;
 use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
@@ -175,7 +175,7 @@ impl Write for Patient<'_> {
     }
 }
 
-pub fn duplicate(stream: impl AsHandle) -> io::Result<File> {
+pub fn duplicate(stream: impl Stream) -> io::Result<File> {
     Ok(stream.as_handle().try_clone_to_owned()?.into())
 }
 
@@ -237,4 +237,8 @@ pub async fn stop_signal() -> i32 {
         Ok(()) => SIGINT,
         Err(_) => std::future::pending().await,
     }
+}
+
+pub fn splice_in(_: impl Stream, _: &File, _: u64) -> Option<usize> {
+    None
 }

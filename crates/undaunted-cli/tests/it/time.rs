@@ -73,3 +73,18 @@ fn a_stalled_reader_does_not_hold_up_the_timeout() {
 fn huge_limits_do_not_overflow() {
     sh("again --timeout 170000000h --deadline 170000000h --kill-after 170000000h true").is(0, "");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs root, or sudo with no password"]
+fn a_command_that_cannot_be_signalled_is_reported_and_not_repeated() {
+    let script = r#"[ "$(id -u)" = 0 ] || root="sudo -n"; mkfifo line
+        $root setpriv --bounding-set -kill "$(command -v undaunted)" run --timeout 200ms \
+            --kill-after 100ms -- sh -c 'echo ran >&2; exec setpriv --reuid 65534 cat <> line'
+        code=$?; $root kill $(sed -n 's/.*\[\([0-9]*\)\].*/\1/p' stderr); exit $code"#;
+    let ran = sh(script);
+    assert_eq!(
+        ran.is(125, "").says("cannot stop the processes").stderr.matches("ran\n").count(),
+        1
+    );
+}

@@ -96,7 +96,7 @@ impl Family {
 
     /// Parents come first, so that a shell is stopped before it can start its next line.
     /// A daemon, which has left for a session of its own, is not a member.
-    fn members(&mut self) -> Vec<i32> {
+    pub fn members(&mut self) -> Vec<i32> {
         let table = process_table().unwrap_or_default();
         let us = getpid().as_raw_pid();
         let our_session = table.iter().find(|row| row.pid == us).map(|row| row.session);

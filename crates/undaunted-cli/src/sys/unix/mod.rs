@@ -11,6 +11,7 @@ mod terminal;
 use std::ffi::OsStr;
 use std::fs::{DirBuilder, File};
 use std::io;
+pub use std::os::fd::AsFd as Stream;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::process::Command;

@@ -25,6 +25,8 @@ use crate::sys::{Ending, cannot_start, die_later};
 const RECHECK: Duration = Duration::from_millis(20);
 /// The longest sleep, in case our caller left SIGCHLD blocked.
 const HEARTBEAT: Duration = Duration::from_secs(1);
+/// How long a process may outlast KILL before we give up on it.
+const TIME_TO_DIE: Duration = Duration::from_secs(5);
 
 pub struct Supervisor {
     /// Held by the watcher between attempts.
@@ -172,7 +174,7 @@ fn follow(
     }
 }
 
-/// Sends TERM, then KILL after `kill_after`, and returns when the whole family is gone.
+/// Sends TERM, then KILL after `kill_after`, and succeeds when the whole family is gone.
 fn terminate(
     family: &mut Family,
     signals: &mut Signals,
@@ -194,6 +196,13 @@ fn terminate(
         if checked.elapsed() >= RECHECK {
             if family.is_gone() {
                 return pumped;
+            }
+            if started.elapsed() >= kill_after.saturating_add(TIME_TO_DIE) {
+                return Err(Failure::new(format_args!(
+                    "cannot stop the processes {:?}, so there will be no further attempt; \
+                     if they are another user's, put `sudo` before undaunted",
+                    family.members()
+                )));
             }
             if started.elapsed() >= kill_after {
                 family.signal_all(Signal::KILL);

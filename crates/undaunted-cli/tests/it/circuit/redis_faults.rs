@@ -103,3 +103,35 @@ fn a_password_works_and_is_in_no_message() {
     server.kill();
     check(":hunter2@", "cannot use Redis");
 }
+
+#[test]
+fn a_url_in_the_wrong_place_does_not_show_its_password() {
+    for url in ["redis://:hunter2@127.0.0.1", "'unix:///no.sock?db=1&pass=hunter2'"] {
+        for words in ["run --circuit a", "circuit list", "circuit status", "explain --config"] {
+            let Ran { stdout, stderr, .. } = Host::local().sh(&format!("undaunted {words} {url}"));
+            assert!(stdout.is_empty() && !stderr.contains("hunter"), "{words}: {stdout}{stderr}");
+            assert!(!stderr.is_empty());
+        }
+    }
+}
+
+#[cfg(all(target_os = "linux", feature = "rustls"))]
+#[test]
+#[ignore = "needs redis-server"]
+fn tls_trusts_the_certificate_file_and_nobody_else() {
+    let files = crate::sandbox::Sandbox::new();
+    for name in ["own", "other"] {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        files.write(name, made.cert.pem());
+        files.write(&format!("{name}.key"), made.signing_key.serialize_pem());
+    }
+    let path = |name: &str| files.path(name).display().to_string();
+    let options = "--port 0 --tls-port PORT --tls-auth-clients no --tls-cert-file".split(' ');
+    let (certificate, key) = (path("own"), path("own.key"));
+    let server =
+        Server::with(&Vec::from_iter(options.chain([&certificate, "--tls-key-file", &key])));
+    let host = Host::using(&format!("rediss://127.0.0.1:{}", server.port));
+    let run = |roots| host.sh(&format!("export SSL_CERT_FILE={}; once true", path(roots)));
+    run("own").is(0, "").is_silent();
+    warns_once(run("other").is(0, ""), "certificate");
+}
