@@ -345,7 +345,9 @@ impl Progress {
                     pacer.record(self.at_pacer, evidence);
                 }
                 if let Some(budget) = &settings.budget {
-                    budget.record(evidence, self.is_retry);
+                    let excused = evidence == Evidence::Failure
+                        && plan.breaker.is_some_and(|breaker| breaker.excuses(self.attempts));
+                    budget.record(evidence, self.is_retry && !excused);
                 }
                 if let Some(breaker) = plan.breaker {
                     breaker.record(self.at_breaker, self.breaker_time, evidence);

@@ -151,7 +151,7 @@ impl Args {
     }
 
     /// The HTTP client's schedule without its guard, which judges a service by many calls. Given
-    /// only one, it would merely end `--attempts 20` at the eleventh.
+    /// only one, it would merely cut `--attempts 20` short.
     fn policy(&self) -> Result<Policy, Failure> {
         let policy = self.policy.policy(Base::Guarded)?.budget(None).breaker(None).pacer(None);
         Ok(self.max_hint.into_iter().fold(policy, Policy::max_hint))

@@ -108,9 +108,16 @@ async fn each_origin_has_its_own_guard() {
 async fn the_default_policy_is_guarded() {
     let down = Server::script([status(503)]);
     let client = Client::builder().reqwest(loopback).build().unwrap();
-    let calls = (0..30).map(|_| tokio::spawn(client.get(down.url("/")).send()));
-    let first_to_end = futures_util::future::select_all(calls).await.0;
-    assert_eq!(first_to_end.unwrap().unwrap_err().reason(), Reason::BudgetSpent);
+    (0..30).for_each(|_| drop(tokio::spawn(client.get(down.url("/")).send())));
+    let guard = || client.policy_for(down.url("/")).unwrap().snapshot();
+    let held = async {
+        while guard().waiting == 0 {
+            tokio::time::sleep(ms(10)).await;
+        }
+    };
+    tokio::time::timeout(ms(10_000), held).await.unwrap();
+    assert_eq!(guard().circuit, Some(undaunted::CircuitState::Open));
+    assert!(guard().tokens.is_some());
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ pub use self::member::Member;
 use super::line::{Entry, Place};
 use super::shared::Shared;
 use crate::env::{Env, TestClock};
-use crate::machine::circuit::{CLEAN, CLOSED, Circuit, FLAGS, FREE_ENTRY};
+use crate::machine::circuit::{CLEAN, CLOSED, Circuit, FLAGS, FREE_ENTRY, OUTAGE};
 use crate::machine::recovery::Recovery;
 use crate::machine::trip::Trip;
 use crate::machine::{Admitter, Moment, Pass};
@@ -263,6 +263,14 @@ impl Breaker {
 
     pub(crate) fn is_closed(&self) -> bool {
         self.0.summary() & CLOSED != 0
+    }
+
+    /// Whether the failure of a call's `attempt` should cost no token. In an outage the breaker
+    /// limits the load, and the calls that it holds will need the tokens afterwards. Until it has
+    /// opened it limits nothing, so only one retry is free.
+    pub(crate) fn excuses(&self, attempt: u32) -> bool {
+        let summary = self.0.summary();
+        summary & OUTAGE != 0 && (summary & CLOSED == 0 || attempt <= 2)
     }
 
     #[inline]

@@ -22,7 +22,9 @@ pub(crate) const FREE_ENTRY: u64 = 1;
 pub(crate) const CLEAN: u64 = 2;
 /// Summary bit: the circuit is closed.
 pub(crate) const CLOSED: u64 = 4;
-pub(crate) const FLAGS: u32 = 3;
+/// Summary bit: a patient circuit is open, or only waits to see that its failures last.
+pub(crate) const OUTAGE: u64 = 8;
+pub(crate) const FLAGS: u32 = 4;
 
 const ARRIVALS_PER_PROBE: u32 = 20;
 const MOST_WAITERS: usize = 10_000;
@@ -299,6 +301,8 @@ fn probe_time(at: &impl Moment) -> Nanos {
 impl Machine for Circuit {
     fn summary(&self) -> u64 {
         let flags = match self.stage {
+            Stage::Probing { .. } => OUTAGE,
+            Stage::Closed if self.trip.is_at_limit() => CLOSED | OUTAGE,
             Stage::Closed if self.slow != NEVER => CLOSED,
             Stage::Closed if self.trip.failures() == 0 => CLOSED | FREE_ENTRY | CLEAN,
             // Patient recovery notes each arrival, to tell when its failures are out of date.

@@ -28,6 +28,12 @@ impl Trip {
         *failures
     }
 
+    /// Whether there are enough failures, so that only a run's span can still be lacking.
+    pub(crate) fn is_at_limit(&self) -> bool {
+        let (Self::Run { failures, limit, .. } | Self::Share { failures, limit, .. }) = self;
+        failures >= limit
+    }
+
     pub(crate) fn clear(&mut self) {
         match self {
             Self::Run { failures, .. } => *failures = 0,

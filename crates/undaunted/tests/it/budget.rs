@@ -4,9 +4,9 @@ use std::future::{pending, ready};
 
 use futures::future::{join, join_all};
 use tokio::time::{Instant, sleep};
-use undaunted::{Budget, Policy, Reason, TestClock, Verdict};
+use undaunted::{Backoff, Budget, Policy, Reason, TestClock, Verdict};
 
-use crate::support::{Log, doubling, ms, once, secs};
+use crate::support::{Log, doubling, ms, once, record, secs, trip};
 
 #[tokio::test(start_paused = true)]
 async fn nothing_is_charged_up_front_so_a_burst_may_all_retry() {
@@ -75,4 +75,26 @@ fn a_blocking_call_sits_its_turn_out_too() {
     let other = policy.clone().max_attempts(1);
     assert_eq!(time_out(&policy, &|| _ = time_out(&other, &|| {})), 1);
     assert_eq!((clock.elapsed(), policy.snapshot().tokens), (secs(15), Some(6.0)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn failed_probes_cost_nothing_unless_they_time_out() {
+    for (verdict, tokens) in [(Verdict::transient(), 10.0), (Verdict::timed_out(), 9.0)] {
+        let policy = Policy::guarded().backoff(Backoff::constant(secs(2))).max_attempts(2);
+        trip(policy.circuit().unwrap(), Verdict::transient()).await;
+        let call = policy.retry(|| ready(Err::<(), _>("down"))).classify(|_| verdict);
+        assert_eq!(call.await.unwrap_err().attempts(), 2);
+        assert_eq!(policy.snapshot().tokens, Some(tokens));
+    }
+}
+
+#[test]
+fn just_before_a_trip_only_the_first_retry_is_free() {
+    for (failures_before, attempts) in [(8, 11), (9, 12)] {
+        let policy = Policy::guarded().backoff(Backoff::none()).unlimited_attempts();
+        let policy = policy.clock(&TestClock::new());
+        record(policy.circuit().unwrap(), failures_before, Verdict::transient());
+        let error = policy.retry_blocking(|| Err::<(), _>("down")).call().unwrap_err();
+        assert_eq!((error.reason(), error.attempts()), (Reason::BudgetSpent, attempts));
+    }
 }
