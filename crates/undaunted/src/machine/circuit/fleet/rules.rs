@@ -9,8 +9,12 @@ use crate::value::time::{MILLISECOND, NEVER, Nanos};
 /// How long the fleet has to show a success before a quorum of failures opens the circuit.
 const SUSPICION: Nanos = 500 * MILLISECOND;
 
-/// A round with more probes than this halves the leases.
-const ENOUGH_PROBES: u64 = 3;
+/// The probes that a round should have.
+const PROBES: u64 = 2;
+
+/// Leases change by less than the probes were off. Probes are counted about two rounds after their
+/// leases were given, so a full correction would swing between floods and silence.
+const DAMPING: u64 = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Rules {
@@ -102,11 +106,10 @@ impl Rules {
     }
 
     fn next_round(&mut self, now: Nanos, members: u64) -> Ruling {
-        let leases = match std::mem::take(&mut self.attempts) {
-            0 => self.leases.saturating_mul(2),
-            1..=ENOUGH_PROBES => self.leases,
-            _ => self.leases / 2,
-        };
+        let probes = std::mem::take(&mut self.attempts);
+        let (scaled, by) =
+            (self.leases.saturating_mul(PROBES + DAMPING), probes.saturating_add(DAMPING));
+        let leases = if probes < PROBES { scaled.div_ceil(by) } else { scaled / by };
         self.leases = leases.clamp(1, members);
         self.open(now, members)
     }
