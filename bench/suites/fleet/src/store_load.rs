@@ -29,9 +29,9 @@ pub async fn report() {
     let [small, large] = fleets.each_ref().map(measure);
     let (small, large) = tokio::join!(small, large);
     println!(
-        "\n| Clients | Service | Commands/s | With those in scripts | Rulings/s | Redis CPU | Open |"
+        "\n| Clients | Service | Commands/s | With those in scripts | Dropped/s | Rulings/s | Redis CPU | Open |"
     );
-    println!("|--:|---|--:|--:|--:|--:|--:|\n{small}{large}");
+    println!("|--:|---|--:|--:|--:|--:|--:|--:|\n{small}{large}");
 }
 
 async fn measure(fleet: &Fleet) -> String {
@@ -46,10 +46,11 @@ async fn measure(fleet: &Fleet) -> String {
         let is_open = |policy: &&Policy| policy.snapshot().circuit == Some(CircuitState::Open);
         if name != REST {
             rows += &format!(
-                "| {} | {name} | {:.0} | {:.0} | {:.1} | {:.1}% | {} |\n",
+                "| {} | {name} | {:.0} | {:.0} | {:.0} | {:.1} | {:.1}% | {} |\n",
                 clients.len(),
                 per_second(|counters| counters.sent),
                 per_second(|counters| counters.all),
+                per_second(|counters| counters.dropped),
                 per_second(|counters| counters.rulings),
                 per_second(|counters| counters.cpu_seconds) * 100.0,
                 clients.iter().filter(is_open).count(),
@@ -84,6 +85,8 @@ struct Counters {
     sent: f64,
     /// The same, and those that scripts ran.
     all: f64,
+    /// Reports that found the log full, and so did not count its listeners.
+    dropped: f64,
     rulings: f64,
     cpu_seconds: f64,
 }
@@ -99,6 +102,7 @@ impl Counters {
         Self {
             sent: ["evalsha", "exists", "script|load", "subscribe"].map(calls).iter().sum(),
             all: number("total_commands_processed"),
+            dropped: calls("expire") - calls("pubsub|numsub"),
             rulings: calls("publish"),
             cpu_seconds: number("used_cpu_sys") + number("used_cpu_user"),
         }
