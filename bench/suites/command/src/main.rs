@@ -46,7 +46,7 @@ fn main() -> io::Result<()> {
         [&retry, &ours].into_iter().chain(&linked_statically).chain([&timeout, &bare]).collect();
     compare("start-up on `true`", &start_up, &starters, 1000)?;
     let stdout = Job { command: &["head", "-c", "256M", "/dev/zero"], input: 0, output: 256 * MIB };
-    compare("256 MiB of stdout", &stdout, &[&retry, &ours, &bare], 5)?;
+    compare("256 MiB of stdout", &stdout, &[&retry, &ours, &bare], 15)?;
     // `retry` is left out: it deadlocks when `cat` is given more than the pipes hold.
     let through = Job { command: &["cat"], input: 2048 * MIB, output: 2048 * MIB };
     compare("2 GiB in and out", &through, &[&bare, &ours], 1)

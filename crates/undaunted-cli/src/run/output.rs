@@ -68,13 +68,6 @@ impl Tap {
         self.held.is_none()
     }
 
-    /// Takes what is waiting in the pipe without reading it, if no pattern needs to see it.
-    #[allow(dead_code, reason = "not every system's supervisor needs it")]
-    pub fn accept_unseen(&mut self) -> Option<usize> {
-        let spool = self.held.as_mut().filter(|_| self.retry.is_none() && self.stop.is_none())?;
-        spool.append_direct(self.pipe.as_ref()?)
-    }
-
     /// Takes what a read of the pipe gave; no bytes means the end.
     pub fn accept(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.retry.iter_mut().chain(&mut self.stop).for_each(|scanner| scanner.feed(bytes));

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Seek, Write};
-pub use std::os::windows::io::AsHandle as Stream;
+use std::os::windows::io::AsHandle;
 use std::path::Path;
 use std::process::Command;
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
@@ -175,7 +175,7 @@ impl Write for Patient<'_> {
     }
 }
 
-pub fn duplicate(stream: impl Stream) -> io::Result<File> {
+pub fn duplicate(stream: impl AsHandle) -> io::Result<File> {
     Ok(stream.as_handle().try_clone_to_owned()?.into())
 }
 
@@ -196,6 +196,8 @@ pub fn shell(line: &OsStr) -> Command {
 pub fn relay_after_exit(mut pipe: PipeReader, mut destination: File) -> io::Result<()> {
     io::copy(&mut pipe, &mut destination).map(drop)
 }
+
+pub fn resize_pipe(_: &File, _: usize) {}
 
 pub fn send_file(_: &File, _: u64, _: &File) -> Option<usize> {
     None
@@ -237,8 +239,4 @@ pub async fn stop_signal() -> i32 {
         Ok(()) => SIGINT,
         Err(_) => std::future::pending().await,
     }
-}
-
-pub fn splice_in(_: impl Stream, _: &File, _: u64) -> Option<usize> {
-    None
 }

@@ -133,10 +133,7 @@ impl<'a> Feed<'a> {
             }
             return Ok(());
         }
-        match self.recording.taken.append_direct(&self.recording.source) {
-            Some(_) => Ok(()),
-            None => self.recording.take(buffer).map(drop),
-        }
+        self.recording.take(buffer).map(drop)
     }
 
     fn stop_lending(&mut self) {

@@ -11,7 +11,6 @@ mod terminal;
 use std::ffi::OsStr;
 use std::fs::{DirBuilder, File};
 use std::io;
-pub use std::os::fd::AsFd as Stream;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::process::Command;
@@ -19,7 +18,7 @@ use std::process::Command;
 pub use feed::Recording;
 pub use signals::{die_by, stop_signal};
 pub use streams::{
-    Patient, duplicate, position, reader_is_gone, relay_after_exit, send_file, splice_in,
+    Patient, duplicate, position, reader_is_gone, relay_after_exit, resize_pipe, send_file,
     stdout_is_discarded, stdout_is_stderr,
 };
 pub use supervisor::Supervisor;

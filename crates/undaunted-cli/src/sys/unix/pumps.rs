@@ -113,9 +113,6 @@ impl Drain<'_> {
     }
 
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if let Some(count) = self.tap.accept_unseen() {
-            return Ok(count);
-        }
         let Some(pipe) = &mut self.tap.pipe else { return Ok(0) };
         let count = pipe.read(buffer)?;
         self.tap.accept(&buffer[..count])?;

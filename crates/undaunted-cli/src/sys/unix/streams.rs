@@ -57,27 +57,15 @@ pub(super) fn ready(fd: impl AsFd, events: PollFlags, limit: Option<Duration>) -
 }
 
 /// Trades memory for fewer context switches, where the system allows it.
-pub(super) fn resize_pipe(pipe: impl AsFd, bytes: usize) {
+pub fn resize_pipe(pipe: impl AsFd, bytes: usize) {
     #[cfg(target_os = "linux")]
     let _ = rustix::pipe::fcntl_setpipe_size(pipe, bytes);
     #[cfg(not(target_os = "linux"))]
     let _ = (pipe, bytes);
 }
 
-/// Moves bytes from a pipe into a file inside the kernel. `None` leaves it to a plain read
-/// and write, which also find the end or the error.
-pub fn splice_in(pipe: impl AsFd, file: &File, offset: u64) -> Option<usize> {
-    #[cfg(target_os = "linux")]
-    let moved = {
-        use rustix::pipe::{SpliceFlags, splice};
-        splice(pipe, None, file, Some(&mut { offset }), 1 << 20, SpliceFlags::NONBLOCK).ok()
-    };
-    #[cfg(not(target_os = "linux"))]
-    let (moved, _) = (None, (pipe, file, offset));
-    moved.filter(|&count| count > 0)
-}
-
-/// As `splice_in`, from a file to anything.
+/// Moves bytes from `offset` on inside the kernel. `None` leaves the work, and any error, to plain
+/// reads and writes.
 pub fn send_file(file: &File, offset: u64, to: &File) -> Option<usize> {
     #[cfg(target_os = "linux")]
     let moved = rustix::fs::sendfile(to, file, Some(&mut { offset }), 1 << 30).ok();
