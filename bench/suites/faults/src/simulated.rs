@@ -2,7 +2,6 @@
 
 use std::thread;
 
-use undaunted::Policy;
 use undaunted_sim::targets::{CASES, Case};
 use undaunted_sim::{Error, Report, Simulation};
 
@@ -36,7 +35,7 @@ fn run(case: &Case, contender: Contender, seed: u64) -> Result<Report, Error> {
     let scenario = case.scenario();
     let simulation = Simulation::new(&scenario)?.seed(seed);
     match contender {
-        Contender::Guarded => simulation.run(&Policy::guarded()),
+        Contender::Guarded => case.run(&simulation),
         Contender::Peer(library) => simulation.run_with(|_| Peer::new(library, &scenario)),
     }
 }
