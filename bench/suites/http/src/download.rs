@@ -7,7 +7,7 @@ use std::{env, fs, io, thread};
 use crate::race::median;
 use crate::server::DOWNLOAD_SIZE;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 9;
 
 pub fn compare(url: &str) -> io::Result<()> {
     let (directory, url) = (tempfile::tempdir()?, format!("{url}/download"));

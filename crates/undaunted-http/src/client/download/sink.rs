@@ -69,7 +69,7 @@ pub(super) struct FileSink {
 impl FileSink {
     pub(super) fn new(file: std::fs::File) -> Self {
         // Every write to the file is a trip to the blocking pool, and TLS gives 16 KiB at a time.
-        Self { file: BufWriter::with_capacity(256 * 1024, file.into()), stale: false }
+        Self { file: BufWriter::with_capacity(1 << 20, file.into()), stale: false }
     }
 
     pub(super) async fn into_file(self) -> std::fs::File {
