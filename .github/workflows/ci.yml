@@ -16,5 +16,4 @@ jobs:
       - uses: actions/checkout@v4
       # The minimum supported version, so that every run checks it.
       - run: rustup toolchain install 1.95 --profile minimal -c clippy,rustfmt && rustup default 1.95
-      - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run
