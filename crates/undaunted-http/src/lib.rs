@@ -32,7 +32,3 @@ pub mod rules;
 mod client;
 #[cfg(feature = "client")]
 pub use client::*;
-
-#[cfg(all(doctest, feature = "blocking", feature = "middleware"))]
-#[doc = include_str!("../../../docs/http.md")]
-struct Manual;

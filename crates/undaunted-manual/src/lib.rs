@@ -1,7 +1,10 @@
-//! Runs the code in the library's manual and its examples, as doctests.
+//! Runs the Rust code of the README, the manual and the examples, as doctests.
 //!
-//! It is a crate of its own so that testing the library does not build SQLite.
+//! It is a crate of its own so that no published crate refers to files outside itself.
 #![cfg(doctest)]
+
+#[doc = include_str!("../../../README.md")]
+mod readme {}
 
 macro_rules! pages {
     ($($page:ident),*) => {$(
@@ -19,7 +22,8 @@ macro_rules! examples {
     )*};
 }
 
-pages!(retries, breaker, guard, recipes);
+pages!(architecture, breaker, circuits, command, comparison, config, fetch, fleet, guard);
+pages!(hedging, http, observing, performance, recipes, retries, simulator, tower);
 
 mod example {
     examples!(breaker, outage, polling, progress);

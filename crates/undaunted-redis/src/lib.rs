@@ -28,7 +28,3 @@ mod tls;
 pub use error::Error;
 pub use record::Records;
 pub use store::Store;
-
-#[cfg(all(doctest, feature = "rustls"))]
-#[doc = include_str!("../../../docs/fleet.md")]
-struct Guide;

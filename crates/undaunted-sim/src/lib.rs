@@ -45,7 +45,3 @@ pub use scenario::Scenario;
 pub use service::Failure;
 pub use shared::SharedStore;
 pub use simulation::Simulation;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/simulator.md")]
-struct Guide;

@@ -54,7 +54,3 @@ type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// How a call ended without a response. Its [`last`](undaunted::Error::last) is the inner
 /// service's error, boxed as in tower's own layers.
 pub type Error = undaunted::Error<BoxError>;
-
-#[cfg(all(doctest, feature = "grpc"))]
-#[doc = include_str!("../../../docs/tower.md")]
-struct Guide;

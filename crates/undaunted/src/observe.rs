@@ -150,7 +150,3 @@ mod logging {
 
     pub(super) fn log(_policy: Option<&str>, _event: &super::Event) {}
 }
-
-#[cfg(all(doctest, feature = "metrics"))]
-#[doc = include_str!("../../../docs/observing.md")]
-struct Guide;

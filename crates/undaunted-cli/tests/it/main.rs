@@ -8,6 +8,7 @@ mod exit_codes;
 mod explain;
 mod fetch;
 mod input;
+mod manual;
 mod output;
 mod sandbox;
 mod signals;

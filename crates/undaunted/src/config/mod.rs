@@ -229,9 +229,5 @@ fn merge<T>(upper: Option<T>, lower: Option<T>, or: fn(T, T) -> T) -> Option<T> 
     }
 }
 
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/config.md")]
-struct Manual;
-
 #[cfg(test)]
 mod tests;

@@ -140,7 +140,3 @@ impl<H: Hedging> Hedging for Option<H> {
         self.as_ref()?.get()
     }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../../docs/hedging.md")]
-struct Guide;
