@@ -3,9 +3,15 @@
 //! Every driver and front end goes through here. The order is fixed: deadline, attempt
 //! limit, budget, breaker, pacer.
 
+mod gates;
+mod plan;
+
 use std::task::Waker;
 
-use crate::guard::{Breaker, Budget, Entry, Pacer};
+use self::gates::Holding;
+pub use self::plan::Plan;
+use self::plan::UNGUARDED;
+use crate::guard::{Breaker, Budget};
 use crate::machine::Pass;
 use crate::machine::pace::UNCOUNTED;
 use crate::machine::tokens::{Due, Tally};
@@ -15,51 +21,6 @@ use crate::value::error::{Reason, Stop};
 use crate::value::event::FailureKind;
 use crate::value::time::{NEVER, Nanos, until};
 use crate::value::verdict::{Evidence, Verdict};
-
-/// What a call runs under. A breaker alone runs under settings that do not hold it.
-#[derive(Clone, Copy)]
-pub struct Plan<'a> {
-    pub(crate) settings: &'a Settings,
-    pub(crate) breaker: Option<&'a Breaker>,
-    /// Whether there is neither a clock nor a guard to ask.
-    pub(crate) bare: bool,
-}
-
-/// The easy pass of a plan that has no guard.
-const UNGUARDED: Pass = Pass::MAX;
-
-impl Plan<'_> {
-    /// The breaker's pass, if a first attempt can start with no clock and no lock.
-    ///
-    /// Such a pass holds no slot, so there is nothing to give back if the attempt is dropped.
-    #[inline]
-    pub(crate) fn easy_pass(self) -> Option<Pass> {
-        if self.bare {
-            Some(UNGUARDED)
-        } else if self.settings.timed || !self.is_at_rest() {
-            None
-        } else {
-            self.breaker.map_or(Some(0), Breaker::free_pass)
-        }
-    }
-
-    #[inline]
-    pub(crate) fn first_attempt(self) -> Attempt {
-        Attempt { number: 1, time_left: self.settings.attempt_timeout }
-    }
-
-    /// Whether a first-try success would change nothing in the guard.
-    #[inline]
-    pub(crate) fn ignores_success(self, pass: Pass) -> bool {
-        pass == UNGUARDED || (self.is_at_rest() && self.breaker.is_none_or(Breaker::is_clean))
-    }
-
-    #[inline]
-    fn is_at_rest(self) -> bool {
-        self.settings.budget.as_ref().is_none_or(Budget::is_at_rest)
-            && self.settings.pacer.as_ref().is_none_or(Pacer::is_at_rest)
-    }
-}
 
 /// Who drives the call, which decides the clock and who keeps a pending wait.
 #[derive(Clone, Copy, Debug)]
@@ -76,15 +37,6 @@ pub(crate) enum Admission {
     /// Ask again when woken, or after this long in real time.
     Queue(Nanos),
     Stop(Stop),
-}
-
-/// What the call holds of the guard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Holding {
-    Nothing,
-    PlaceAtBreaker,
-    PlaceAtPacer,
-    Passes,
 }
 
 #[derive(Clone, Debug)]
@@ -245,57 +197,6 @@ impl Progress {
         }
     }
 
-    /// Goes through the breaker, then the pacer. Returns how long to wait if one holds the call.
-    fn pass_gates(
-        &mut self,
-        plan: Plan<'_>,
-        time_left: Nanos,
-        waker: &dyn Fn() -> Waker,
-    ) -> Result<Option<Nanos>, Stop> {
-        let pacer = plan.settings.pacer.as_ref();
-        loop {
-            let asked = self.holding;
-            let entry = match (asked, plan.breaker, pacer) {
-                (Holding::Nothing, Some(breaker), _) => breaker.enter(time_left),
-                (Holding::PlaceAtBreaker, Some(breaker), _) => {
-                    breaker.poll(self.at_breaker, waker())
-                }
-                (Holding::PlaceAtPacer, _, Some(pacer)) => pacer.poll(self.at_pacer, waker()),
-                (Holding::Passes, ..) => return Ok(None),
-                _ => Entry::Go(0),
-            };
-            let entry = match (asked, entry) {
-                (Holding::PlaceAtPacer, entry) => entry,
-                (_, Entry::Go(pass)) => {
-                    self.at_breaker = pass;
-                    pacer
-                        .map_or(Entry::Go(UNCOUNTED), |pacer| pacer.enter(self.attempts, time_left))
-                }
-                (Holding::Nothing, Entry::Wait(place, _)) => {
-                    (self.holding, self.at_breaker) = (Holding::PlaceAtBreaker, place);
-                    continue;
-                }
-                (_, Entry::Wait(_, wait)) => return Ok(Some(wait)),
-                (_, Entry::Refused(stop)) => {
-                    self.holding = Holding::Nothing;
-                    return Err(stop);
-                }
-            };
-            match entry {
-                Entry::Go(pass) => (self.holding, self.at_pacer) = (Holding::Passes, pass),
-                Entry::Wait(_, wait) if asked == Holding::PlaceAtPacer => return Ok(Some(wait)),
-                Entry::Wait(place, _) => {
-                    (self.holding, self.at_pacer) = (Holding::PlaceAtPacer, place)
-                }
-                Entry::Refused(stop) => {
-                    // The breaker's pass is still held, and goes back when the call ends.
-                    (self.holding, self.at_pacer) = (Holding::Passes, UNCOUNTED);
-                    return Err(stop);
-                }
-            }
-        }
-    }
-
     #[inline]
     fn start(&mut self, settings: &Settings, time_left: Nanos) -> Attempt {
         self.attempts = self.attempts.saturating_add(1);
@@ -335,28 +236,6 @@ impl Progress {
         }
     }
 
-    fn hand_back(&mut self, plan: Plan<'_>, evidence: Evidence) {
-        let settings = plan.settings;
-        match std::mem::replace(&mut self.holding, Holding::Nothing) {
-            Holding::Nothing => {}
-            Holding::Passes => {
-                // The pacer first: it must know of throttling before the breaker lets calls out.
-                if let Some(pacer) = &settings.pacer {
-                    pacer.record(self.at_pacer, evidence);
-                }
-                if let Some(budget) = &settings.budget {
-                    let excused = evidence == Evidence::Failure
-                        && plan.breaker.is_some_and(|breaker| breaker.excuses(self.attempts));
-                    budget.record(evidence, self.is_retry && !excused);
-                }
-                if let Some(breaker) = plan.breaker {
-                    breaker.record(self.at_breaker, self.breaker_time, evidence);
-                }
-            }
-            place => self.leave_line(plan, place),
-        }
-    }
-
     #[inline]
     pub(crate) fn has_retried(&self) -> bool {
         self.retried
@@ -365,17 +244,6 @@ impl Progress {
     #[inline]
     pub(crate) fn holds_anything(&self) -> bool {
         self.holding != Holding::Nothing
-    }
-
-    #[cold]
-    fn leave_line(&self, plan: Plan<'_>, place: Holding) {
-        if place == Holding::PlaceAtBreaker {
-            return plan.breaker.iter().for_each(|breaker| breaker.leave(self.at_breaker));
-        }
-        plan.settings.pacer.iter().for_each(|pacer| pacer.leave(self.at_pacer));
-        plan.breaker
-            .iter()
-            .for_each(|breaker| breaker.record(self.at_breaker, NEVER, Evidence::None));
     }
 
     /// Decides what follows a failed attempt: a wait and a retry, or the end.
