@@ -18,10 +18,15 @@ pub fn read_text(flag: &str, path: &Path) -> Result<String, Failure> {
     File::open(path)
         .and_then(|file| decoder.build(file).take(LARGEST + 1).read_to_string(&mut text))
         .context(format_args!("cannot read {flag} {}", path.display()))?;
-    match text.len() as u64 > LARGEST {
-        true => Err("a settings file may be at most 1 MiB").context(path.display()),
-        false => Ok(text),
-    }
+    let problem = if text.len() as u64 > LARGEST {
+        "a settings file may be at most 1 MiB"
+    } else if text.trim().is_empty() {
+        // As a failed export leaves it. The defaults may retry what the real file forbids.
+        "the file is empty; to use the defaults, put a comment in it or leave it out"
+    } else {
+        return Ok(text);
+    };
+    Err(problem).context(path.display())
 }
 
 pub struct ConfigFile<'a> {

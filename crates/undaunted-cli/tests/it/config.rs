@@ -74,6 +74,7 @@ fn run_follows_the_file() {
 #[test]
 fn an_oversized_or_broken_file_is_refused() {
     sh("undaunted explain --config /dev/zero").is(125, "").says("at most 1 MiB");
+    explain("p.toml", "\n", "").is(125, "").says("is empty");
     explain("p.json", "{} {}", "").is(125, "").says("trailing");
     explain("p.toml", "\ndelay = 1s", "").is(125, "").says("line 2");
 }
