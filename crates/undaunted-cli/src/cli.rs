@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use clap::error::ContextKind::Suggested;
+use clap::error::{ContextValue, ErrorKind};
 use clap::{Parser, Subcommand};
 
 use crate::{circuit, exit, explain, fetch, login, manual, run, simulate};
@@ -44,7 +46,11 @@ pub enum Command {
 
 /// Exits after `--help`, `--version` or a bad flag.
 pub fn parse() -> Command {
-    Cli::try_parse().map(|cli| cli.command).unwrap_or_else(|error| {
+    Cli::try_parse().map(|cli| cli.command).unwrap_or_else(|mut error| {
+        if error.kind() == ErrorKind::InvalidSubcommand && error.get(Suggested).is_none() {
+            let tip = "to retry a command, write `undaunted run -- COMMAND`";
+            error.insert(Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+        }
         print_without_logins(&error);
         // Clap's own code, 2, could be taken for the command's.
         std::process::exit(if error.use_stderr() { exit::OWN_FAILURE } else { 0 })

@@ -130,6 +130,7 @@ pub struct Limits {
 
 /// The state of a policy's guard, for a health endpoint. `None` is a part that is absent or idle.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Snapshot {
     /// The breaker's state.
@@ -333,6 +334,9 @@ impl Policy {
     }
 
     /// Whether the guard sees no trouble: a closed circuit, a full budget and no throttling.
+    ///
+    /// One failed call makes it false until the budget has refilled. To detect an outage, read
+    /// the circuit in the [`snapshot`](Self::snapshot).
     pub fn is_healthy(&self) -> bool {
         self.0.is_healthy()
     }

@@ -68,3 +68,8 @@ fn a_bad_flag_is_named_before_anything_runs() {
         sh(&format!("undaunted run {flags} -- echo ran")).is(125, "").says(named);
     }
 }
+
+#[test]
+fn a_command_without_run_gets_a_tip() {
+    sh("undaunted -- false").is(125, "").says("`undaunted run -- COMMAND`");
+}

@@ -115,7 +115,7 @@ fn a_dropped_post_is_repeated_only_with_a_key_or_the_flag() {
     let server = dropping();
     run(&server, "fetch URL -d x")
         .is(1, "")
-        .says("may have been applied, so it was not sent again");
+        .says("may have been applied, so it was not sent again (if a repeat is safe, give --idempotency-key");
     assert_eq!(server.count(), 1);
 
     for (flag, key) in [("--idempotency-key k", Some("k")), ("--idempotent", None)] {

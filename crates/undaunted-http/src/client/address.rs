@@ -28,7 +28,8 @@ impl Resolver {
         {
             return Ok(url);
         }
-        let url = parse(text)?;
+        let hint = if text.starts_with('/') { "; a path alone needs a base URL" } else { "" };
+        let url = parse(text).map_err(|problem| problem + hint)?;
         self.first_root.get_or_init(|| Url::parse(&origin(&url)).expect("an origin is a URL"));
         Ok(url)
     }

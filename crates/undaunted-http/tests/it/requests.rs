@@ -30,6 +30,7 @@ async fn a_bad_request_is_refused_unsent_with_its_cause() {
         (client.get("users").segment(""), "empty segment"),
         (client.get(other.url("/api")), "outside the base URL"),
         (crate::support::client().get("example.invalid/a"), "must start with http"),
+        (crate::support::client().get("/a"), "needs a base URL"),
         (client.get("").header("a b", "c"), "name is not valid"),
         (client.get("").header("x-a", "b\r\nx-c: d"), "`x-a` has a line break"),
         (client.get("").query(&7), "query"),

@@ -12,6 +12,10 @@ use crate::value::cause::Cause;
 
 /// Retries an async operation under the defaults of [`Policy::new`].
 ///
+/// The closure makes a new future of a `Result` for each attempt. For a closure that blocks, use
+/// [`retry_blocking`]; for a future that borrows `&mut`, [`Policy::attempts`]; and for other
+/// limits, [`Policy::retry`].
+///
 /// ```
 /// # async fn fetch_user(id: u32) -> std::io::Result<u32> { Ok(id) }
 /// # #[tokio::main(flavor = "current_thread")]
@@ -29,7 +33,7 @@ where
     Async::retry(Standard, operation, E::view, ())
 }
 
-/// Retries a blocking operation under the defaults of [`Policy::new`].
+/// Retries a blocking operation under the defaults of [`Policy::new`]. Finish it with `.call()`.
 ///
 /// ```
 /// let manifest = undaunted::retry_blocking(|| std::fs::read_to_string("Cargo.toml")).call()?;

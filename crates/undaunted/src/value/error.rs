@@ -169,7 +169,9 @@ impl<E> Error<E> {
             }
             Reason::CircuitOpen => f.write_str(", as the circuit is open"),
             Reason::BudgetSpent => f.write_str(", as the retry budget is spent"),
-            Reason::Throttled => f.write_str(", as the rate limit left no turn in time"),
+            Reason::Throttled => {
+                f.write_str(", as the pacer had no turn for it within its `max_wait`")
+            }
             Reason::Cancelled => f.write_str(", as the call was cancelled"),
         }
     }

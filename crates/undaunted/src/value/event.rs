@@ -85,6 +85,7 @@ impl FailureKind {
 
 /// Whether a [`Breaker`](crate::Breaker) lets calls through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 pub enum CircuitState {
     /// Calls pass.
     Closed,

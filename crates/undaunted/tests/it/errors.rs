@@ -120,7 +120,7 @@ async fn each_message_names_the_rule_that_ended_the_call() {
         (
             doubling().pacer(impatient),
             transient,
-            "1 attempt, as the rate limit left no turn in time (try again in 9s)",
+            "1 attempt, as the pacer had no turn for it within its `max_wait` (try again in 9s)",
         ),
     ] {
         assert_eq!(said(policy, verdict).await, format!("gave up after {message}: oh"));
