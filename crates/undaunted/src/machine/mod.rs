@@ -1,12 +1,12 @@
 //! State machines. They are given the time and their random numbers, and never wait or log.
 
 pub(crate) mod backoff;
-#[cfg(test)]
-mod backoff_tests;
 pub(crate) mod circuit;
 pub(crate) mod pace;
 pub(crate) mod rate_finder;
 pub(crate) mod recovery;
+#[cfg(test)]
+mod tests;
 pub(crate) mod tokens;
 pub(crate) mod trip;
 

@@ -64,7 +64,7 @@ impl Machine for Pace {
     fn summary(&self) -> u64 {
         match (&self.finder, self.limits) {
             (Some(_), _) => THROTTLED,
-            (None, PaceLimits { gap: None, in_flight: None, .. }) if self.in_flight == 0 => AT_REST,
+            (None, PaceLimits { gap: None, in_flight: None, .. }) => AT_REST,
             (None, _) => 0,
         }
     }

@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::future::ready;
 use std::time::Duration;
 
-use crate::{Breaker, Policy, Step, retry, retry_blocking};
+use crate::call::Call;
+use crate::progress::Mode;
+use crate::{Breaker, Cause, Policy, Step, retry, retry_blocking};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -47,4 +49,13 @@ async fn a_first_try_success_reads_no_clock() {
 
     Policy::new().deadline(MINUTE).retry(|| ready(answer())).await.unwrap();
     assert_eq!(READINGS.get(), 1);
+}
+
+#[test]
+fn a_first_try_success_needs_no_bookkeeping() {
+    for policy in [Policy::new(), Policy::guarded()] {
+        let mode = Mode { blocking: false, looped: false };
+        let mut call = Call::<_, u8, ()>::new(&policy, mode, Cause::view);
+        assert!(call.start_easily().is_some() && call.succeeds_easily());
+    }
 }

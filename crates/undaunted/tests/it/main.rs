@@ -9,6 +9,7 @@ mod budget;
 mod cost;
 mod default_breaker;
 mod drivers;
+mod edges;
 mod errors;
 mod events;
 mod fleet;

@@ -2,7 +2,7 @@
 
 pub(crate) mod log;
 pub(crate) mod membership;
-mod rules;
+pub(crate) mod rules;
 pub(crate) mod wire;
 
 use crate::value::time::{MILLISECOND, Nanos, SECOND};

@@ -17,7 +17,7 @@ const PROBES: u64 = 2;
 const DAMPING: u64 = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Rules {
+pub(crate) struct Rules {
     /// The clients that have failed since anyone's last success, up to a quorum of them.
     failing: Vec<u64>,
     /// When the last failure or probe was reported.
@@ -46,7 +46,7 @@ impl Rules {
     };
 
     /// Takes in a report that reached the store at `now`, when `members` clients were listening.
-    pub(super) fn apply(&mut self, now: Nanos, members: u64, report: Report) -> Option<Ruling> {
+    pub(crate) fn apply(&mut self, now: Nanos, members: u64, report: Report) -> Option<Ruling> {
         let News { succeeded, failed, timed_out, probed } = report.news;
         // Distances, since the store's clock can be set back.
         let since = |time: Nanos| now.abs_diff(time);
@@ -119,7 +119,7 @@ impl Rules {
         Ruling::Open { members, leases: self.leases, age, overloaded: self.overloaded }
     }
 
-    pub(super) fn encode(&self) -> Vec<u8> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
         let Self { troubled_at, ruled_at, suspect_since, open_since, leases, attempts, .. } = *self;
         let times = [troubled_at, ruled_at, suspect_since, open_since];
         let counts = [leases, attempts, self.overloaded.into()];
@@ -127,7 +127,7 @@ impl Rules {
     }
 
     /// A new log has no checkpoint, and reads as a healthy fleet.
-    pub(super) fn decode(bytes: &[u8]) -> Self {
+    pub(crate) fn decode(bytes: &[u8]) -> Self {
         let words = to_words(bytes);
         let Some((fixed, failing)) = words.split_first_chunk() else { return Self::HEALTHY };
         let [troubled_at, ruled_at, suspect_since, open_since, leases, attempts, overloaded] =

@@ -18,34 +18,34 @@ pub(super) fn to_words(bytes: &[u8]) -> Vec<u64> {
 
 /// What a client has seen since its last report. A failure here came after any success here.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct News {
-    pub(super) succeeded: bool,
-    pub(super) failed: bool,
+pub(crate) struct News {
+    pub(crate) succeeded: bool,
+    pub(crate) failed: bool,
     /// The latest failure was a timeout.
-    pub(super) timed_out: bool,
+    pub(crate) timed_out: bool,
     /// It has used its lease.
-    pub(super) probed: bool,
+    pub(crate) probed: bool,
 }
 
 /// A report with no news only lets the rules see that time has passed.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Report {
-    pub(super) client: u64,
-    pub(super) quorum: u32,
-    pub(super) news: News,
+pub(crate) struct Report {
+    pub(crate) client: u64,
+    pub(crate) quorum: u32,
+    pub(crate) news: News,
     /// The client has heard of trouble, so the others are reporting their successes by now.
-    pub(super) alerted: bool,
+    pub(crate) alerted: bool,
 }
 
 impl Report {
-    pub(super) fn encode(self) -> Vec<u8> {
+    pub(crate) fn encode(self) -> Vec<u8> {
         let News { succeeded, failed, timed_out, probed } = self.news;
         let flags = [self.alerted, probed, timed_out, failed, succeeded];
         let flags = flags.into_iter().fold(0, |bits, flag| bits << 1 | u64::from(flag));
         to_bytes([self.client, u64::from(self.quorum) << 32 | flags])
     }
 
-    pub(super) fn decode(client: u64, rest: u64) -> Self {
+    pub(crate) fn decode(client: u64, rest: u64) -> Self {
         let [succeeded, failed, timed_out, probed, alerted] =
             [0, 1, 2, 3, 4].map(|bit| rest >> bit & 1 == 1);
         let news = News { succeeded, failed, timed_out, probed };
@@ -55,7 +55,7 @@ impl Report {
 
 /// What the rules tell every client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ruling {
+pub(crate) enum Ruling {
     /// Report successes too.
     Suspect { members: u64 },
     /// Send nothing. About `leases` of the `members` may probe once.
@@ -65,7 +65,7 @@ pub(super) enum Ruling {
 }
 
 impl Ruling {
-    pub(super) fn encode(self) -> Vec<u8> {
+    pub(crate) fn encode(self) -> Vec<u8> {
         match self {
             Self::Recovered => to_bytes([0]),
             Self::Suspect { members } => to_bytes([1, members]),
@@ -75,7 +75,7 @@ impl Ruling {
         }
     }
 
-    pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
         match *to_words(bytes) {
             [0] => Some(Self::Recovered),
             [1, members @ (1..)] => Some(Self::Suspect { members }),

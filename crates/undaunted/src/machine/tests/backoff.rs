@@ -1,8 +1,6 @@
-//! Retry numbers that no test could count up to.
-
 use std::time::Duration;
 
-use super::backoff::{Backoff, Jitter};
+use crate::machine::backoff::{Backoff, Jitter, between};
 use crate::value::time::{NEVER, SECOND};
 
 #[test]
@@ -26,4 +24,19 @@ fn every_growing_shape_holds_its_cap_up_to_the_last_retry() {
         }
     }
     assert_eq!(Backoff::exponential(Duration::ZERO).range(u32::MAX, 0), (0, 0));
+}
+
+#[test]
+fn a_draw_can_reach_both_ends() {
+    assert_eq!([0, u64::MAX].map(|random| between(4, 5, random)), [4, 5]);
+}
+
+#[test]
+fn fibonacci_is_capped_until_told_otherwise() {
+    assert_eq!(Backoff::fibonacci(Duration::from_secs(1)).range(20, 0).1, 30 * SECOND);
+}
+
+#[test]
+fn a_users_function_prints_as_a_gap() {
+    assert!(format!("{:?}", Backoff::from_fn(|_| Duration::ZERO)).contains("Custom(..)"));
 }
