@@ -75,6 +75,7 @@ async fn a_resume_that_cannot_be_trusted_starts_over() {
         ok(&old[1000..]).header("content-range", "bytes 1000-2999/3000"),
         status(202).body("being prepared"),
         status(204),
+        ok(&old[1000..2000]).header("content-range", "bytes 1000-2999/3000").header("etag", V1),
     ];
     for reply in untrusted {
         let server = Server::script([ok(&old).header("etag", V1).cut_at(1000), reply, ok(&new)]);
@@ -99,6 +100,19 @@ async fn a_part_that_is_called_a_200_is_still_a_part() {
     let server = Server::script([ok(&file).cut_at(1000), rest].map(|r| r.header("etag", V1)));
     assert!(download(&server).await.unwrap() == file);
     assert_eq!(starts(&server), [None, Some(1000)]);
+}
+
+#[tokio::test]
+async fn with_no_byte_held_the_whole_is_asked_for() {
+    let whole = ok("whole").header("etag", V1);
+    let server = Server::script([whole.clone().cut_at(0), whole]);
+    assert_eq!(download(&server).await.unwrap(), b"whole");
+    assert_eq!(starts(&server), [None, None]);
+}
+
+#[tokio::test]
+async fn any_2xx_to_a_first_request_is_the_body() {
+    assert_eq!(download(&Server::script([status(203).body("copy")])).await.unwrap(), b"copy");
 }
 
 #[tokio::test]

@@ -158,6 +158,23 @@ fn a_key_or_a_mark_makes_a_request_repeatable() {
     assert!(!repeatable(Request::patch("/")));
 }
 
+#[test]
+fn a_bare_io_error_is_read_by_its_kind() {
+    use std::io::ErrorKind::{ConnectionReset, NotFound, TimedOut};
+    let faults =
+        [TimedOut, ConnectionReset, NotFound].map(|kind| Fault::of(&std::io::Error::from(kind)));
+    assert_eq!(faults, [Fault::Timeout, Fault::Interrupted, Fault::Other]);
+}
+
+#[test]
+fn the_servers_wait_goes_only_to_a_retry_that_has_none() {
+    let asked = headers(&[("retry-after", "7")]);
+    let own = Verdict::transient().after(Duration::from_secs(1));
+    let waits = [Verdict::transient(), own, Verdict::permanent()]
+        .map(|verdict| with_server_wait(verdict, &asked).hint().map(|wait| wait.as_secs()));
+    assert_eq!(waits, [Some(7), Some(1), None]);
+}
+
 /// Any bytes that a header can hold, and near misses of the forms that are parsed.
 fn header_value() -> impl Strategy<Value = HeaderValue> {
     let text = prop_oneof![
