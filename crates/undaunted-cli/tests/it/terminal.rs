@@ -7,7 +7,7 @@ use std::time::Instant;
 use pty_process::blocking::{Command, Pty};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use crate::sandbox::{PATIENCE, Sandbox, search_path};
+use crate::sandbox::{PATIENCE, Sandbox, eventually, search_path};
 
 const PROMPT: &str = "shell> ";
 
@@ -126,11 +126,15 @@ fn ctrl_c_in_a_wait_stops_the_calling_script_too() {
 
 #[test]
 fn ctrl_z_suspends_the_job_and_fg_resumes_it() {
-    let job = "printf 'word? '; read word; echo got $word";
+    let job = "printf $$ > pid; printf 'word? '; read word; echo got $word";
     let mut terminal = Terminal::run(job, "undaunted run --timeout 10min sh job");
     terminal.expect("word? ");
     terminal.press("\x1a");
     terminal.expect(PROMPT);
+    // The prompt shows once undaunted has stopped. Until the command has too, it could take a key.
+    let stat = format!("/proc/{}/stat", terminal.sandbox.read("pid"));
+    let is_stopped = || std::fs::read_to_string(&stat).unwrap().contains(") T ");
+    eventually("the command to stop", || !cfg!(target_os = "linux") || is_stopped());
     terminal.press("fg\n");
     terminal.expect("sh job");
     terminal.press("back\n");
