@@ -1,7 +1,8 @@
 //! A real server on a free loopback port. `REDIS_SERVER` names another program, such as Valkey's.
 
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::fs;
+use std::net::TcpListener;
+use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
@@ -20,12 +21,15 @@ impl Server {
 
     /// `PORT` among the options stands for the server's port.
     pub fn with(options: &[&str]) -> Self {
-        let (port, dir) = (free_port(), TempDir::new().unwrap());
-        let options = ["--port", "PORT"].iter().chain(options);
-        let options: Vec<_> = options
-            .map(|&option| if option == "PORT" { port.to_string() } else { option.into() })
-            .collect();
-        Self { process: launch(port, &options, &dir), port, options, dir }
+        let start = |_| {
+            let (port, dir) = (free_port(), TempDir::new().unwrap());
+            let options = ["--port", "PORT"].iter().chain(options);
+            let options: Vec<_> = options
+                .map(|&option| if option == "PORT" { port.to_string() } else { option.into() })
+                .collect();
+            Some(Self { process: launch(&options, &dir)?, port, options, dir })
+        };
+        (0..5).find_map(start).expect("the server ends as it starts")
     }
 
     pub fn url(&self) -> String {
@@ -44,7 +48,9 @@ impl Server {
 
     pub fn restart_empty(&mut self) {
         self.kill();
-        self.process = launch(self.port, &self.options, &self.dir);
+        wait_until("the port is free again", || {
+            launch(&self.options, &self.dir).map(|process| self.process = process).is_some()
+        });
     }
 
     pub fn freeze(&self) {
@@ -67,17 +73,21 @@ impl Drop for Server {
     }
 }
 
-fn launch(port: u16, options: &[String], dir: &TempDir) -> Child {
+/// `None` if it ends at once, as it does when another test has just taken its port. For the same
+/// reason only its log can show that it listens.
+fn launch(options: &[String], dir: &TempDir) -> Option<Child> {
     let program = std::env::var("REDIS_SERVER").unwrap_or_else(|_| "redis-server".into());
-    let process = Command::new(&program)
+    let log = dir.path().join("log");
+    let mut process = Command::new(&program)
         .args(["--bind", "127.0.0.1", "--save", ""])
         .args(options)
         .current_dir(dir)
-        .stdout(Stdio::null())
+        .stdout(fs::File::create(&log).unwrap())
         .spawn()
         .unwrap_or_else(|error| panic!("cannot start {program}: {error}"));
-    wait_until("the server listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-    process
+    let is_ready = || fs::read_to_string(&log).unwrap().contains("Ready to accept connections");
+    wait_until("the server listens", || is_ready() || process.try_wait().unwrap().is_some());
+    is_ready().then_some(process)
 }
 
 pub fn free_port() -> u16 {
