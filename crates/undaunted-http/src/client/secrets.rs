@@ -49,10 +49,15 @@ pub(crate) fn explanation(body: &[u8], url: &Url, headers: &HeaderMap) -> String
     text.trim().into()
 }
 
-/// What serde found wrong, without the string that it may quote from the body.
+/// What serde found wrong, without the value that it may quote from the body.
 pub(crate) fn json_mistake(error: &serde_json::Error) -> String {
     let mut text = error.to_string();
-    if let (Some(first), Some(last)) = (text.find('"'), text.rfind('"')) {
+    // Before "expected", backticks hold a value. Elsewhere they hold the name of a field.
+    let (end, quotes) = match text.rfind(", expected ") {
+        Some(end) => (end, &['"', '`'][..]),
+        None => (text.len(), &['"'][..]),
+    };
+    if let (Some(first), Some(last)) = (text[..end].find(quotes), text[..end].rfind(quotes)) {
         text.replace_range(first..=last, "\"…\"");
     }
     excerpt(&text.replace(char::is_control, " "))

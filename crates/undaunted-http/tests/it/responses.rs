@@ -241,6 +241,7 @@ async fn a_secret_that_comes_back_in_another_spelling_is_not_printed() {
         (status(401).body(wide), "bad ***"),
         (status(401).body(r#"{"bad":"hunter2\/key"}"#), r#"{"bad":"***"}"#),
         (ok(r#""hunter2/key""#), "invalid type: string \"…\", expected u64 at line 1"),
+        (ok("-987654"), "invalid value: integer \"…\", expected u64"),
     ];
     for (reply, expected) in replies {
         let server = Server::script([reply]);
