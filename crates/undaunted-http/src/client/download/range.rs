@@ -125,10 +125,15 @@ mod tests {
 
         #[test]
         fn any_content_range_is_sound_or_refused(
-            text in r"bytes ([0-9]{0,21}-[0-9]{0,21}|\*)/([0-9]{0,21}|\*)|[ -~]{0,40}",
+            bytes in prop_oneof![
+                3 => r"bytes ([0-9]{0,21}-[0-9]{0,21}|\*)/([0-9]{0,21}|\*)".prop_map(String::into_bytes),
+                1 => prop::collection::vec(prop_oneof![32..127u8, 128..=255u8], 0..40),
+            ],
+            validator in prop::sample::select(vec![ETAG, LAST_MODIFIED]),
         ) {
-            let headers = headers(&[("content-range", &text), ("last-modified", &text), DATE]);
-            prop_assert_eq!(Validator::of(&headers), None);
+            let (mut headers, value) = (headers(&[DATE]), HeaderValue::from_bytes(&bytes).unwrap());
+            headers.extend([(CONTENT_RANGE, value.clone()), (validator, value)]);
+            prop_assert!(Validator::of(&headers).is_none() || bytes.trim_ascii().starts_with(b"\""));
             if let Some(ContentRange { start, end, total }) = ContentRange::of(&headers) {
                 prop_assert!(start < end && end <= total.unwrap_or(u64::MAX));
             }
