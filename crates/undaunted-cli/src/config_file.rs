@@ -22,7 +22,7 @@ pub fn read_text(flag: &str, path: &Path) -> Result<String, Failure> {
         "a settings file may be at most 1 MiB"
     } else if text.trim().is_empty() {
         // As a failed export leaves it. The defaults may retry what the real file forbids.
-        "the file is empty; to use the defaults, put a comment in it or leave it out"
+        "the file is empty; to use the defaults, leave the flag out"
     } else {
         return Ok(text);
     };

@@ -335,7 +335,7 @@ impl Policy {
 
     /// Whether the guard sees no trouble: a closed circuit, a full budget and no throttling.
     ///
-    /// One failed call makes it false until the budget has refilled. To detect an outage, read
+    /// One failed retry makes it false until the budget has refilled. To detect an outage, read
     /// the circuit in the [`snapshot`](Self::snapshot).
     pub fn is_healthy(&self) -> bool {
         self.0.is_healthy()

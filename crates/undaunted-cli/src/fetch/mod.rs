@@ -83,9 +83,10 @@ fn ending(error: Error) -> Result<Exit, Failure> {
         _ => exit::GAVE_UP,
     };
     // The error's own line quotes only the start of a long explanation.
-    let message = error.to_string().replace("`max_hint`", "--max-hint");
-    let hint = "not sent again (if a repeat is safe, give --idempotency-key or --idempotent)";
-    let message = message.replace("not sent again", hint);
+    let mut message = error.to_string().replace("`max_hint`", "--max-hint");
+    if message.ends_with("so it was not sent again") && error.may_have_applied() {
+        message += " (if a repeat is safe, give --idempotency-key or --idempotent)";
+    }
     let explanation = error.last().map_or("", undaunted_http::Failure::explanation);
     let one_line = explanation.split_whitespace().collect::<Vec<_>>().join(" ");
     let whole =
